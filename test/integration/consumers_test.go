@@ -19,8 +19,8 @@ import (
 
 const (
 	uncommitted = "fairway_relay_pacer_uncommitted_records"
-	// firstAllowance is how many records of a dump go to a group that has never committed.
-	firstAllowance = 8
+	// firstWindow is how many records of a dump go to a group that has never committed.
+	firstWindow = 4
 )
 
 func TestAGroupGetsExactlyWhatItHadNotRead(t *testing.T) {
@@ -38,7 +38,7 @@ func TestAGroupGetsExactlyWhatItHadNotRead(t *testing.T) {
 
 	// The consumer comes late and starts at the end, as Java's does by default.
 	relay.AwaitMetric(1000, "fairway_records_in_total")
-	r.Until("records are released", func() bool { return relay.Metric("fairway_records_out_total") >= firstAllowance })
+	r.Until("records are released", func() bool { return relay.Metric("fairway_records_out_total") >= firstWindow })
 	after := r.Consume(rig.ConsumerOptions{Options: []kgo.Opt{kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd())}})
 	r.Drain()
 	assert.Equal(t, 1000, after.Count())
@@ -110,18 +110,18 @@ func TestAThinProducerOvertakesADump(t *testing.T) {
 	assert.Greater(t, relay.Metric(backlog), 10_000.0)
 }
 
-func TestAGroupThatNeverCommitsGetsAFirstAllowanceAndIsNamed(t *testing.T) {
+func TestAGroupThatNeverCommitsGetsAFirstWindowAndIsNamed(t *testing.T) {
 	r := setup(t, 1)
 	r.Send("p", 0, 1000)
 	relay := r.Relay("target.consumerGroups=" + r.Workers + ",wrokers")
 	r.Consume(rig.ConsumerOptions{})
 	relay.AwaitLog(`consumer group "wrokers" has never committed`)
-	assert.Equal(t, firstAllowance, int(relay.Metric("fairway_records_out_total")))
+	assert.Equal(t, firstWindow, int(relay.Metric("fairway_records_out_total")))
 	assert.Equal(t, 1, int(relay.Metric("fairway_relay_consumer_never_committed", `group="wrokers"`)))
 	assert.Equal(t, 1, int(relay.Metric("fairway_relay_consumer_never_committed")))
 }
 
-func TestAConsumerThatCommitsOnlyAfterMoreThanAFirstAllowanceIsFed(t *testing.T) {
+func TestAConsumerThatCommitsOnlyAfterMoreThanAFirstWindowIsFed(t *testing.T) {
 	r := setup(t, 1)
 	r.Send("p", 0, 300)
 	r.Relay()
@@ -134,7 +134,7 @@ func TestAConsumerThatCommitsSeldomAndIsNoMemberIsFed(t *testing.T) {
 	const records = 60
 	r.Send("p", 0, records)
 	relay := r.Relay()
-	relay.AwaitMetric(firstAllowance, "fairway_records_out_total")
+	relay.AwaitMetric(firstWindow, "fairway_records_out_total")
 
 	// Like Flink, it reads what is there and then commits from outside the group.
 	for r.Checker.Pending() > 0 {

@@ -99,7 +99,7 @@ func TestAShareGroupMissesNothingAndGetsNoAbortedRecord(t *testing.T) {
 			}
 			relay := r.Relay(rig.Steerable).AwaitWorking(2)
 			if !joinsFirst {
-				r.Until("a first allowance is in the target", func() bool {
+				r.Until("a first window is in the target", func() bool {
 					return relay.Metric("fairway_records_out_total") > 0
 				})
 				group.join(1, noWork)

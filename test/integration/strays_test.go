@@ -32,10 +32,10 @@ func TestNoForeignCommitWritesRecordsOff(t *testing.T) {
 	r := setup(t, 1)
 	r.Send("p", 0, 100)
 	relay := r.Relay()
-	relay.AwaitMetric(firstAllowance, released)
+	relay.AwaitMetric(firstWindow, released)
 	require.Zero(t, relay.Stop())
-	strayInto(r, 100-firstAllowance)
-	relay.Start().AwaitLog("to offset 100, but the ledger's 8 stands")
+	strayInto(r, 100-firstWindow)
+	relay.Start().AwaitLog("to offset 100, but the ledger's 4 stands")
 
 	relay.AwaitWorking(1)
 	require.Zero(t, relay.Stop())

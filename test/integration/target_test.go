@@ -150,14 +150,14 @@ func TestAConsumerThatReturnsToAnEmptyTargetIsFed(t *testing.T) {
 	r := setup(t, 1)
 	r.Send("p", 0, 100)
 	relay := r.Relay()
-	relay.AwaitMetric(firstAllowance, released)
-	for _, record := range r.Read(r.Target, firstAllowance) {
+	relay.AwaitMetric(firstWindow, released)
+	for _, record := range r.Read(r.Target, firstWindow) {
 		r.Checker.Saw(record)
 	}
 	r.Expire(r.Target, 0, r.Ends(r.Target)[0])
 	relay.AwaitProblem("have expired unread")
-	assert.Equal(t, firstAllowance, int(relay.Metric(released)))
-	relay.AwaitMetric(firstAllowance, lost)
+	assert.Equal(t, firstWindow, int(relay.Metric(released)))
+	relay.AwaitMetric(firstWindow, lost)
 	r.Consume(rig.ConsumerOptions{Options: startsAtTheEnd})
 	r.Drain()
 }
@@ -166,7 +166,7 @@ func TestTheFirstOffsetIsSetAgainWhenKafkaDropsIt(t *testing.T) {
 	r := setup(t, 1)
 	r.Send("p", 0, 100)
 	relay := r.Relay()
-	relay.AwaitMetric(firstAllowance, released)
+	relay.AwaitMetric(firstWindow, released)
 	r.DropOffset(r.Workers, r.Target)
 	relay.AwaitLog("had no offset on the target, and has been given 0")
 	r.Consume(rig.ConsumerOptions{Options: startsAtTheEnd})

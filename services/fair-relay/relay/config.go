@@ -18,7 +18,6 @@ import (
 	"github.com/fairway/fairway/services/fair-relay/internal/control"
 	"github.com/fairway/fairway/services/fair-relay/internal/core"
 	"github.com/fairway/fairway/services/fair-relay/internal/driver"
-	"github.com/fairway/fairway/services/fair-relay/internal/pacer"
 	"github.com/fairway/fairway/services/fair-relay/internal/rules"
 	"github.com/fairway/fairway/services/fair-relay/internal/snapshot"
 	"github.com/fairway/fairway/services/fair-relay/internal/spool"
@@ -113,7 +112,7 @@ func DefaultConfig() *Config {
 	return &Config{
 		Kafka:  kafka.Config{ClientID: "fair-relay"},
 		Source: pipeline.Source{Group: "fair-relay"},
-		Target: Target{Target: pipeline.Target{Compression: "none"}, MaxWindow: 50_000},
+		Target: Target{Target: pipeline.Target{Compression: "none"}, MaxWindow: 100_000},
 		Scheduler: Scheduler{
 			PageRecords: 10, MaxProducers: 250_000, KeyOrder: true, MaxKeys: 16_000_000, MinShare: 0.05,
 		},
@@ -173,8 +172,8 @@ func (t Target) check(faults *config.Faults, source pipeline.Source) {
 
 	faults.Require(t.QueueDelay == 0 || t.QueueDelay >= 50*time.Millisecond && t.QueueDelay <= time.Hour,
 		"target.queueDelay", "must be from 50ms to 1h")
-	faults.Require(t.MaxWindow >= pacer.FirstAllowance && t.MaxWindow <= 1e9, "target.maxWindow",
-		fmt.Sprintf("must be from %d to 1000000000", pacer.FirstAllowance))
+	faults.Require(t.MaxWindow >= 8 && t.MaxWindow <= 1e9, "target.maxWindow",
+		"must be from 8 to 1000000000")
 	tooLong := fmt.Sprintf("may have up to %d bytes", driver.MaxHeaderName)
 	faults.Require(len(t.OffsetHeader) <= driver.MaxHeaderName, "target.offsetHeader", tooLong)
 	faults.Require(len(t.WaitHeader) <= driver.MaxHeaderName, "target.waitHeader", tooLong)

@@ -34,6 +34,10 @@ func (c *Config) Diagnose(ctx context.Context) (report doctor.Report) {
 					func(d topics.Destination) error { return control.CheckDiversion(topic, d.Settings) }, kafka.Write)
 			}
 		}
+		if len(c.Target.ConsumerGroups) > 0 {
+			report.Add(doctor.OK, "commits", "waits are shortest if the consumers commit quickly, and status says "+
+				"when they don't; the settings are\n%s", doctor.ListQuickCommits())
+		}
 		c.diagnoseBacklogGroups(client, &report)
 		c.diagnoseNames(ctx, client, &report, source.Topic)
 	}

@@ -248,7 +248,9 @@ type GetStatusResponse struct {
 	// It changes whenever the answer of ListRules does.
 	RulesVersion string `protobuf:"bytes,12,opt,name=rules_version,json=rulesVersion,proto3" json:"rules_version,omitempty"`
 	// The clock of the replica that answers.
-	Now           *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=now,proto3" json:"now,omitempty"`
+	Now *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=now,proto3" json:"now,omitempty"`
+	// Sentences on what would shorten the waits. Unlike problems, they need nobody's attention now.
+	Advice        []string `protobuf:"bytes,14,rep,name=advice,proto3" json:"advice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -374,11 +376,20 @@ func (x *GetStatusResponse) GetNow() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *GetStatusResponse) GetAdvice() []string {
+	if x != nil {
+		return x.Advice
+	}
+	return nil
+}
+
 // The longest wait of a producer's record that is still waiting, or was released in the last few seconds.
 type Wait struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Producer      string                 `protobuf:"bytes,1,opt,name=producer,proto3" json:"producer,omitempty"`
-	Seconds       float64                `protobuf:"fixed64,2,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Producer string                 `protobuf:"bytes,1,opt,name=producer,proto3" json:"producer,omitempty"`
+	Seconds  float64                `protobuf:"fixed64,2,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	// As wait_unknown in Flow.
+	Unknown       bool `protobuf:"varint,3,opt,name=unknown,proto3" json:"unknown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -427,6 +438,13 @@ func (x *Wait) GetSeconds() float64 {
 	return 0
 }
 
+func (x *Wait) GetUnknown() bool {
+	if x != nil {
+		return x.Unknown
+	}
+	return false
+}
+
 // A member of a consumer group, or a whole group that has no members.
 type Consumer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -441,7 +459,11 @@ type Consumer struct {
 	// 0 until it has committed.
 	CommitIntervalSeconds float64 `protobuf:"fixed64,6,opt,name=commit_interval_seconds,json=commitIntervalSeconds,proto3" json:"commit_interval_seconds,omitempty"`
 	// As in Pacer.
-	State         string `protobuf:"bytes,7,opt,name=state,proto3" json:"state,omitempty"`
+	State string `protobuf:"bytes,7,opt,name=state,proto3" json:"state,omitempty"`
+	// Whether queue_seconds is only a guess, since its commits are missing, late, or far off what was predicted.
+	QueueUnknown bool `protobuf:"varint,8,opt,name=queue_unknown,json=queueUnknown,proto3" json:"queue_unknown,omitempty"`
+	// Whether records are waiting because it commits seldom.
+	SlowCommits   bool `protobuf:"varint,9,opt,name=slow_commits,json=slowCommits,proto3" json:"slow_commits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -523,6 +545,20 @@ func (x *Consumer) GetState() string {
 		return x.State
 	}
 	return ""
+}
+
+func (x *Consumer) GetQueueUnknown() bool {
+	if x != nil {
+		return x.QueueUnknown
+	}
+	return false
+}
+
+func (x *Consumer) GetSlowCommits() bool {
+	if x != nil {
+		return x.SlowCommits
+	}
+	return false
 }
 
 type Replica struct {
@@ -608,7 +644,9 @@ type Flow struct {
 	// The longest wait of a record released in those seconds: from its arrival until its consumer is estimated to reach it.
 	WaitSeconds float64 `protobuf:"fixed64,6,opt,name=wait_seconds,json=waitSeconds,proto3" json:"wait_seconds,omitempty"`
 	// The consumers' time that those records take, in seconds a second.
-	Load          float64 `protobuf:"fixed64,7,opt,name=load,proto3" json:"load,omitempty"`
+	Load float64 `protobuf:"fixed64,7,opt,name=load,proto3" json:"load,omitempty"`
+	// Whether wait_seconds counts a queue that is only a guess. The true wait may be far longer.
+	WaitUnknown   bool `protobuf:"varint,8,opt,name=wait_unknown,json=waitUnknown,proto3" json:"wait_unknown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -690,6 +728,13 @@ func (x *Flow) GetLoad() float64 {
 		return x.Load
 	}
 	return 0
+}
+
+func (x *Flow) GetWaitUnknown() bool {
+	if x != nil {
+		return x.WaitUnknown
+	}
+	return false
 }
 
 type Partition struct {
@@ -2503,7 +2548,7 @@ var File_fairway_relay_v1_admin_proto protoreflect.FileDescriptor
 const file_fairway_relay_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x1cfairway/relay/v1/admin.proto\x12\x10fairway.relay.v1\x1a\x1efairway/relay/v1/backlog.proto\x1a\x1bfairway/relay/v1/rule.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xbc\x04\n" +
+	"\x10GetStatusRequest\"\xd4\x04\n" +
 	"\x11GetStatusResponse\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\tR\x06target\x125\n" +
@@ -2524,10 +2569,12 @@ const file_fairway_relay_v1_admin_proto_rawDesc = "" +
 	"\vunder_share\x18\v \x01(\v2\x16.fairway.relay.v1.WaitR\n" +
 	"underShare\x12#\n" +
 	"\rrules_version\x18\f \x01(\tR\frulesVersion\x12,\n" +
-	"\x03now\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\x03now\"<\n" +
+	"\x03now\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x16\n" +
+	"\x06advice\x18\x0e \x03(\tR\x06advice\"V\n" +
 	"\x04Wait\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\tR\bproducer\x12\x18\n" +
-	"\aseconds\x18\x02 \x01(\x01R\aseconds\"\xdf\x01\n" +
+	"\aseconds\x18\x02 \x01(\x01R\aseconds\x12\x18\n" +
+	"\aunknown\x18\x03 \x01(\bR\aunknown\"\xa7\x02\n" +
 	"\bConsumer\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x1e\n" +
@@ -2537,12 +2584,14 @@ const file_fairway_relay_v1_admin_proto_rawDesc = "" +
 	"\rqueue_seconds\x18\x04 \x01(\x01R\fqueueSeconds\x12\x12\n" +
 	"\x04load\x18\x05 \x01(\x01R\x04load\x126\n" +
 	"\x17commit_interval_seconds\x18\x06 \x01(\x01R\x15commitIntervalSeconds\x12\x14\n" +
-	"\x05state\x18\a \x01(\tR\x05state\"\x8b\x01\n" +
+	"\x05state\x18\a \x01(\tR\x05state\x12#\n" +
+	"\rqueue_unknown\x18\b \x01(\bR\fqueueUnknown\x12!\n" +
+	"\fslow_commits\x18\t \x01(\bR\vslowCommits\"\x8b\x01\n" +
 	"\aReplica\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x18\n" +
 	"\aproblem\x18\x03 \x01(\tR\aproblem\x122\n" +
-	"\x15kafka_silence_seconds\x18\x04 \x01(\x01R\x13kafkaSilenceSeconds\"\xee\x01\n" +
+	"\x15kafka_silence_seconds\x18\x04 \x01(\x01R\x13kafkaSilenceSeconds\"\x91\x02\n" +
 	"\x04Flow\x12\x18\n" +
 	"\abacklog\x18\x01 \x01(\x03R\abacklog\x12%\n" +
 	"\x0eoldest_seconds\x18\x02 \x01(\x01R\roldestSeconds\x12\x17\n" +
@@ -2550,7 +2599,8 @@ const file_fairway_relay_v1_admin_proto_rawDesc = "" +
 	"\bout_rate\x18\x04 \x01(\x01R\aoutRate\x12(\n" +
 	"\rclear_seconds\x18\x05 \x01(\x01H\x00R\fclearSeconds\x88\x01\x01\x12!\n" +
 	"\fwait_seconds\x18\x06 \x01(\x01R\vwaitSeconds\x12\x12\n" +
-	"\x04load\x18\a \x01(\x01R\x04loadB\x10\n" +
+	"\x04load\x18\a \x01(\x01R\x04load\x12!\n" +
+	"\fwait_unknown\x18\b \x01(\bR\vwaitUnknownB\x10\n" +
 	"\x0e_clear_seconds\"\xd4\x04\n" +
 	"\tPartition\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x05R\x05index\x12\x18\n" +

@@ -191,11 +191,10 @@ type Heartbeat struct {
 	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Address string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
 	Version string                 `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
-	// What it has released since its last heartbeat, to consumers that other replicas feed too.
-	Batches []*ReleasedBatch `protobuf:"bytes,5,rep,name=batches,proto3" json:"batches,omitempty"`
-	// The consumers that it has more records for than they have room for.
-	Contentions []*Contention `protobuf:"bytes,6,rep,name=contentions,proto3" json:"contentions,omitempty"`
-	// These two are only in some heartbeats. Each replaces the last of its kind.
+	// What it has released since it last said so, to consumers that other replicas feed too.
+	Releases *Releases `protobuf:"bytes,9,opt,name=releases,proto3" json:"releases,omitempty"`
+	// These three are only in some heartbeats. Each replaces the last of its kind.
+	Contentions   *Contentions `protobuf:"bytes,10,opt,name=contentions,proto3" json:"contentions,omitempty"`
 	RateDemands   *RateDemands `protobuf:"bytes,7,opt,name=rate_demands,json=rateDemands,proto3" json:"rate_demands,omitempty"`
 	SlotClaims    *SlotClaims  `protobuf:"bytes,8,opt,name=slot_claims,json=slotClaims,proto3" json:"slot_claims,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -253,14 +252,14 @@ func (x *Heartbeat) GetVersion() string {
 	return ""
 }
 
-func (x *Heartbeat) GetBatches() []*ReleasedBatch {
+func (x *Heartbeat) GetReleases() *Releases {
 	if x != nil {
-		return x.Batches
+		return x.Releases
 	}
 	return nil
 }
 
-func (x *Heartbeat) GetContentions() []*Contention {
+func (x *Heartbeat) GetContentions() *Contentions {
 	if x != nil {
 		return x.Contentions
 	}
@@ -281,34 +280,44 @@ func (x *Heartbeat) GetSlotClaims() *SlotClaims {
 	return nil
 }
 
-// Records that went to one partition of the target at about the same time.
-type ReleasedBatch struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Topic     string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
-	Partition int32                  `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
-	From      int64                  `protobuf:"varint,3,opt,name=from,proto3" json:"from,omitempty"`
-	To        int64                  `protobuf:"varint,4,opt,name=to,proto3" json:"to,omitempty"`
-	// How long before the heartbeat they were committed.
-	AgeMs         int64           `protobuf:"varint,5,opt,name=age_ms,json=ageMs,proto3" json:"age_ms,omitempty"`
-	Jobs          []*ReleasedJobs `protobuf:"bytes,6,rep,name=jobs,proto3" json:"jobs,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+// Batches of records, each of which went to one partition of the target at about the same time.
+// They are most of the control topic's bytes, so they stand in columns.
+type Releases struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Topic string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	// Hashes of the names of the producers with the most work in them.
+	Kinds []uint64 `protobuf:"fixed64,2,rep,packed,name=kinds,proto3" json:"kinds,omitempty"`
+	// These have an entry for each batch.
+	Partitions []int32 `protobuf:"varint,3,rep,packed,name=partitions,proto3" json:"partitions,omitempty"`
+	Ends       []int64 `protobuf:"varint,4,rep,packed,name=ends,proto3" json:"ends,omitempty"`
+	Lengths    []int64 `protobuf:"varint,5,rep,packed,name=lengths,proto3" json:"lengths,omitempty"`
+	// How long before the heartbeat it was committed.
+	AgesMs    []uint32 `protobuf:"varint,6,rep,packed,name=ages_ms,json=agesMs,proto3" json:"ages_ms,omitempty"`
+	RunCounts []uint32 `protobuf:"varint,7,rep,packed,name=run_counts,json=runCounts,proto3" json:"run_counts,omitempty"`
+	// These have an entry for each run of records within a batch. A label is four times the place of the run's kind,
+	// counted from 1, or 0 for any other; plus 1 if it took the quick lane, and 2 if it declares its cost.
+	RunLabels  []uint32 `protobuf:"varint,8,rep,packed,name=run_labels,json=runLabels,proto3" json:"run_labels,omitempty"`
+	RunRecords []uint32 `protobuf:"varint,9,rep,packed,name=run_records,json=runRecords,proto3" json:"run_records,omitempty"`
+	// One for each run that declares its cost.
+	DeclaredSeconds []float32 `protobuf:"fixed32,10,rep,packed,name=declared_seconds,json=declaredSeconds,proto3" json:"declared_seconds,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
-func (x *ReleasedBatch) Reset() {
-	*x = ReleasedBatch{}
+func (x *Releases) Reset() {
+	*x = Releases{}
 	mi := &file_fairway_storage_v1_control_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ReleasedBatch) String() string {
+func (x *Releases) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ReleasedBatch) ProtoMessage() {}
+func (*Releases) ProtoMessage() {}
 
-func (x *ReleasedBatch) ProtoReflect() protoreflect.Message {
+func (x *Releases) ProtoReflect() protoreflect.Message {
 	mi := &file_fairway_storage_v1_control_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -320,78 +329,103 @@ func (x *ReleasedBatch) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ReleasedBatch.ProtoReflect.Descriptor instead.
-func (*ReleasedBatch) Descriptor() ([]byte, []int) {
+// Deprecated: Use Releases.ProtoReflect.Descriptor instead.
+func (*Releases) Descriptor() ([]byte, []int) {
 	return file_fairway_storage_v1_control_proto_rawDescGZIP(), []int{2}
 }
 
-func (x *ReleasedBatch) GetTopic() string {
+func (x *Releases) GetTopic() string {
 	if x != nil {
 		return x.Topic
 	}
 	return ""
 }
 
-func (x *ReleasedBatch) GetPartition() int32 {
+func (x *Releases) GetKinds() []uint64 {
 	if x != nil {
-		return x.Partition
-	}
-	return 0
-}
-
-func (x *ReleasedBatch) GetFrom() int64 {
-	if x != nil {
-		return x.From
-	}
-	return 0
-}
-
-func (x *ReleasedBatch) GetTo() int64 {
-	if x != nil {
-		return x.To
-	}
-	return 0
-}
-
-func (x *ReleasedBatch) GetAgeMs() int64 {
-	if x != nil {
-		return x.AgeMs
-	}
-	return 0
-}
-
-func (x *ReleasedBatch) GetJobs() []*ReleasedJobs {
-	if x != nil {
-		return x.Jobs
+		return x.Kinds
 	}
 	return nil
 }
 
-// Records of one kind.
-type ReleasedJobs struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// A hash of the producer's name, or one of the few small numbers that stand for many producers.
-	Kind            uint64  `protobuf:"fixed64,1,opt,name=kind,proto3" json:"kind,omitempty"`
-	Records         float64 `protobuf:"fixed64,2,opt,name=records,proto3" json:"records,omitempty"`
-	DeclaredSeconds float64 `protobuf:"fixed64,3,opt,name=declared_seconds,json=declaredSeconds,proto3" json:"declared_seconds,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+func (x *Releases) GetPartitions() []int32 {
+	if x != nil {
+		return x.Partitions
+	}
+	return nil
 }
 
-func (x *ReleasedJobs) Reset() {
-	*x = ReleasedJobs{}
+func (x *Releases) GetEnds() []int64 {
+	if x != nil {
+		return x.Ends
+	}
+	return nil
+}
+
+func (x *Releases) GetLengths() []int64 {
+	if x != nil {
+		return x.Lengths
+	}
+	return nil
+}
+
+func (x *Releases) GetAgesMs() []uint32 {
+	if x != nil {
+		return x.AgesMs
+	}
+	return nil
+}
+
+func (x *Releases) GetRunCounts() []uint32 {
+	if x != nil {
+		return x.RunCounts
+	}
+	return nil
+}
+
+func (x *Releases) GetRunLabels() []uint32 {
+	if x != nil {
+		return x.RunLabels
+	}
+	return nil
+}
+
+func (x *Releases) GetRunRecords() []uint32 {
+	if x != nil {
+		return x.RunRecords
+	}
+	return nil
+}
+
+func (x *Releases) GetDeclaredSeconds() []float32 {
+	if x != nil {
+		return x.DeclaredSeconds
+	}
+	return nil
+}
+
+// The consumers that a replica has more records for than they have room for.
+type Contentions struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Contentions   []*Contention          `protobuf:"bytes,1,rep,name=contentions,proto3" json:"contentions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Contentions) Reset() {
+	*x = Contentions{}
 	mi := &file_fairway_storage_v1_control_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ReleasedJobs) String() string {
+func (x *Contentions) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ReleasedJobs) ProtoMessage() {}
+func (*Contentions) ProtoMessage() {}
 
-func (x *ReleasedJobs) ProtoReflect() protoreflect.Message {
+func (x *Contentions) ProtoReflect() protoreflect.Message {
 	mi := &file_fairway_storage_v1_control_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -403,43 +437,30 @@ func (x *ReleasedJobs) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ReleasedJobs.ProtoReflect.Descriptor instead.
-func (*ReleasedJobs) Descriptor() ([]byte, []int) {
+// Deprecated: Use Contentions.ProtoReflect.Descriptor instead.
+func (*Contentions) Descriptor() ([]byte, []int) {
 	return file_fairway_storage_v1_control_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *ReleasedJobs) GetKind() uint64 {
+func (x *Contentions) GetContentions() []*Contention {
 	if x != nil {
-		return x.Kind
+		return x.Contentions
 	}
-	return 0
-}
-
-func (x *ReleasedJobs) GetRecords() float64 {
-	if x != nil {
-		return x.Records
-	}
-	return 0
-}
-
-func (x *ReleasedJobs) GetDeclaredSeconds() float64 {
-	if x != nil {
-		return x.DeclaredSeconds
-	}
-	return 0
+	return nil
 }
 
 // A replica's claim on one consumer's time.
 type Contention struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Group  string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
-	Member string                 `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A hash of the group's name and the member's id.
+	Consumer uint32 `protobuf:"fixed32,1,opt,name=consumer,proto3" json:"consumer,omitempty"`
 	// The weight of its backlogged producers and tenants in the classes high, normal and low.
-	Weights []float64 `protobuf:"fixed64,3,rep,packed,name=weights,proto3" json:"weights,omitempty"`
+	Weights []float32 `protobuf:"fixed32,2,rep,packed,name=weights,proto3" json:"weights,omitempty"`
 	// Hashes of their names, so that one with a backlog on several replicas is counted once. Empty if they are too many.
-	Names []uint32 `protobuf:"fixed32,4,rep,packed,name=names,proto3" json:"names,omitempty"`
-	// The queue that it would aim at. All go by that of the contending replica with the lowest id.
-	AimSeconds    float64 `protobuf:"fixed64,5,opt,name=aim_seconds,json=aimSeconds,proto3" json:"aim_seconds,omitempty"`
+	Names []uint32 `protobuf:"fixed32,3,rep,packed,name=names,proto3" json:"names,omitempty"`
+	// The queue that it has found the consumer to need, if that is longer than usual.
+	// All go by that of the contending replica with the lowest id.
+	QueueSeconds  float32 `protobuf:"fixed32,4,opt,name=queue_seconds,json=queueSeconds,proto3" json:"queue_seconds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -474,21 +495,14 @@ func (*Contention) Descriptor() ([]byte, []int) {
 	return file_fairway_storage_v1_control_proto_rawDescGZIP(), []int{4}
 }
 
-func (x *Contention) GetGroup() string {
+func (x *Contention) GetConsumer() uint32 {
 	if x != nil {
-		return x.Group
+		return x.Consumer
 	}
-	return ""
+	return 0
 }
 
-func (x *Contention) GetMember() string {
-	if x != nil {
-		return x.Member
-	}
-	return ""
-}
-
-func (x *Contention) GetWeights() []float64 {
+func (x *Contention) GetWeights() []float32 {
 	if x != nil {
 		return x.Weights
 	}
@@ -502,9 +516,9 @@ func (x *Contention) GetNames() []uint32 {
 	return nil
 }
 
-func (x *Contention) GetAimSeconds() float64 {
+func (x *Contention) GetQueueSeconds() float32 {
 	if x != nil {
-		return x.AimSeconds
+		return x.QueueSeconds
 	}
 	return 0
 }
@@ -1089,35 +1103,42 @@ const file_fairway_storage_v1_control_proto_rawDesc = "" +
 	"resetOrder\x12.\n" +
 	"\x04turn\x18\x06 \x01(\v2\x18.fairway.storage.v1.TurnH\x00R\x04turn\x126\n" +
 	"\x05purge\x18\a \x01(\v2\x1e.fairway.storage.v1.PurgeOrderH\x00R\x05purgeB\a\n" +
-	"\x05entry\"\xd9\x02\n" +
+	"\x05entry\"\xe3\x02\n" +
 	"\tHeartbeat\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x18\n" +
-	"\aversion\x18\x03 \x01(\tR\aversion\x12;\n" +
-	"\abatches\x18\x05 \x03(\v2!.fairway.storage.v1.ReleasedBatchR\abatches\x12@\n" +
-	"\vcontentions\x18\x06 \x03(\v2\x1e.fairway.storage.v1.ContentionR\vcontentions\x12B\n" +
+	"\aversion\x18\x03 \x01(\tR\aversion\x128\n" +
+	"\breleases\x18\t \x01(\v2\x1c.fairway.storage.v1.ReleasesR\breleases\x12A\n" +
+	"\vcontentions\x18\n" +
+	" \x01(\v2\x1f.fairway.storage.v1.ContentionsR\vcontentions\x12B\n" +
 	"\frate_demands\x18\a \x01(\v2\x1f.fairway.storage.v1.RateDemandsR\vrateDemands\x12?\n" +
 	"\vslot_claims\x18\b \x01(\v2\x1e.fairway.storage.v1.SlotClaimsR\n" +
-	"slotClaimsJ\x04\b\x04\x10\x05\"\xb4\x01\n" +
-	"\rReleasedBatch\x12\x14\n" +
-	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1c\n" +
-	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12\x12\n" +
-	"\x04from\x18\x03 \x01(\x03R\x04from\x12\x0e\n" +
-	"\x02to\x18\x04 \x01(\x03R\x02to\x12\x15\n" +
-	"\x06age_ms\x18\x05 \x01(\x03R\x05ageMs\x124\n" +
-	"\x04jobs\x18\x06 \x03(\v2 .fairway.storage.v1.ReleasedJobsR\x04jobs\"g\n" +
-	"\fReleasedJobs\x12\x12\n" +
-	"\x04kind\x18\x01 \x01(\x06R\x04kind\x12\x18\n" +
-	"\arecords\x18\x02 \x01(\x01R\arecords\x12)\n" +
-	"\x10declared_seconds\x18\x03 \x01(\x01R\x0fdeclaredSeconds\"\x8b\x01\n" +
+	"slotClaimsJ\x04\b\x04\x10\x05J\x04\b\x05\x10\x06J\x04\b\x06\x10\a\"\xa7\x02\n" +
+	"\bReleases\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
+	"\x05kinds\x18\x02 \x03(\x06R\x05kinds\x12\x1e\n" +
 	"\n" +
-	"Contention\x12\x14\n" +
-	"\x05group\x18\x01 \x01(\tR\x05group\x12\x16\n" +
-	"\x06member\x18\x02 \x01(\tR\x06member\x12\x18\n" +
-	"\aweights\x18\x03 \x03(\x01R\aweights\x12\x14\n" +
-	"\x05names\x18\x04 \x03(\aR\x05names\x12\x1f\n" +
-	"\vaim_seconds\x18\x05 \x01(\x01R\n" +
-	"aimSeconds\"G\n" +
+	"partitions\x18\x03 \x03(\x05R\n" +
+	"partitions\x12\x12\n" +
+	"\x04ends\x18\x04 \x03(\x03R\x04ends\x12\x18\n" +
+	"\alengths\x18\x05 \x03(\x03R\alengths\x12\x17\n" +
+	"\aages_ms\x18\x06 \x03(\rR\x06agesMs\x12\x1d\n" +
+	"\n" +
+	"run_counts\x18\a \x03(\rR\trunCounts\x12\x1d\n" +
+	"\n" +
+	"run_labels\x18\b \x03(\rR\trunLabels\x12\x1f\n" +
+	"\vrun_records\x18\t \x03(\rR\n" +
+	"runRecords\x12)\n" +
+	"\x10declared_seconds\x18\n" +
+	" \x03(\x02R\x0fdeclaredSeconds\"O\n" +
+	"\vContentions\x12@\n" +
+	"\vcontentions\x18\x01 \x03(\v2\x1e.fairway.storage.v1.ContentionR\vcontentions\"}\n" +
+	"\n" +
+	"Contention\x12\x1a\n" +
+	"\bconsumer\x18\x01 \x01(\aR\bconsumer\x12\x18\n" +
+	"\aweights\x18\x02 \x03(\x02R\aweights\x12\x14\n" +
+	"\x05names\x18\x03 \x03(\aR\x05names\x12#\n" +
+	"\rqueue_seconds\x18\x04 \x01(\x02R\fqueueSeconds\"G\n" +
 	"\vRateDemands\x128\n" +
 	"\ademands\x18\x01 \x03(\v2\x1e.fairway.storage.v1.RateDemandR\ademands\"\x90\x01\n" +
 	"\n" +
@@ -1185,8 +1206,8 @@ var file_fairway_storage_v1_control_proto_msgTypes = make([]protoimpl.MessageInf
 var file_fairway_storage_v1_control_proto_goTypes = []any{
 	(*Control)(nil),               // 0: fairway.storage.v1.Control
 	(*Heartbeat)(nil),             // 1: fairway.storage.v1.Heartbeat
-	(*ReleasedBatch)(nil),         // 2: fairway.storage.v1.ReleasedBatch
-	(*ReleasedJobs)(nil),          // 3: fairway.storage.v1.ReleasedJobs
+	(*Releases)(nil),              // 2: fairway.storage.v1.Releases
+	(*Contentions)(nil),           // 3: fairway.storage.v1.Contentions
 	(*Contention)(nil),            // 4: fairway.storage.v1.Contention
 	(*RateDemands)(nil),           // 5: fairway.storage.v1.RateDemands
 	(*RateDemand)(nil),            // 6: fairway.storage.v1.RateDemand
@@ -1211,11 +1232,11 @@ var file_fairway_storage_v1_control_proto_depIdxs = []int32{
 	11, // 3: fairway.storage.v1.Control.reset_order:type_name -> fairway.storage.v1.ResetOrder
 	10, // 4: fairway.storage.v1.Control.turn:type_name -> fairway.storage.v1.Turn
 	12, // 5: fairway.storage.v1.Control.purge:type_name -> fairway.storage.v1.PurgeOrder
-	2,  // 6: fairway.storage.v1.Heartbeat.batches:type_name -> fairway.storage.v1.ReleasedBatch
-	4,  // 7: fairway.storage.v1.Heartbeat.contentions:type_name -> fairway.storage.v1.Contention
+	2,  // 6: fairway.storage.v1.Heartbeat.releases:type_name -> fairway.storage.v1.Releases
+	3,  // 7: fairway.storage.v1.Heartbeat.contentions:type_name -> fairway.storage.v1.Contentions
 	5,  // 8: fairway.storage.v1.Heartbeat.rate_demands:type_name -> fairway.storage.v1.RateDemands
 	7,  // 9: fairway.storage.v1.Heartbeat.slot_claims:type_name -> fairway.storage.v1.SlotClaims
-	3,  // 10: fairway.storage.v1.ReleasedBatch.jobs:type_name -> fairway.storage.v1.ReleasedJobs
+	4,  // 10: fairway.storage.v1.Contentions.contentions:type_name -> fairway.storage.v1.Contention
 	6,  // 11: fairway.storage.v1.RateDemands.demands:type_name -> fairway.storage.v1.RateDemand
 	8,  // 12: fairway.storage.v1.SlotClaims.claims:type_name -> fairway.storage.v1.SlotClaim
 	14, // 13: fairway.storage.v1.Leave.offsets:type_name -> fairway.storage.v1.Leave.OffsetsEntry

@@ -272,7 +272,7 @@ func (x *ConsumerStats) GetCosts() []*LearnedCost {
 // The consumer's time that one record of some kind takes, with its standard deviation.
 type LearnedCost struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// As in ReleasedJobs.
+	// The xxHash64 of a producer's name; or 1 for a usual record, and 2 for a second that a record declares.
 	Kind          uint64  `protobuf:"fixed64,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	Seconds       float32 `protobuf:"fixed32,2,opt,name=seconds,proto3" json:"seconds,omitempty"`
 	Deviation     float32 `protobuf:"fixed32,3,opt,name=deviation,proto3" json:"deviation,omitempty"`

@@ -122,6 +122,7 @@ func addFlow(sum, f *relayv1.Flow) {
 	sum.Load += f.GetLoad()
 	sum.OldestSeconds = max(sum.GetOldestSeconds(), f.GetOldestSeconds())
 	sum.WaitSeconds = max(sum.GetWaitSeconds(), f.GetWaitSeconds())
+	sum.WaitUnknown = sum.GetWaitUnknown() || f.GetWaitUnknown()
 }
 
 func hashName(name string) uint64 {

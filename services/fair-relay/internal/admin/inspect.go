@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	relayv1 "github.com/fairway/fairway/proto/fairway/relay/v1"
-	"github.com/fairway/fairway/services/fair-relay/internal/core"
+	"github.com/fairway/fairway/services/fair-relay/internal/figures"
 )
 
 // A shorter silence of Kafka's, as during a leader election, isn't reported.
@@ -20,7 +20,7 @@ const longSilence = 5 * time.Second
 // A reading is this replica's figures at one moment. It doesn't change, so answers are made of copies.
 // All callers share it for a while, so it costs the same however many people watch.
 type reading struct {
-	core.View
+	figures.View
 	takenAt time.Time
 	// These are built when they are first needed, outside the core's lock.
 	producers, tenants func() *directory
@@ -52,7 +52,7 @@ func (s *Server) read() *reading {
 }
 
 func (r *reading) life() time.Duration {
-	return core.TimeBetweenLooks(max(r.Queues, len(r.Producers)))
+	return figures.TimeBetweenLooks(max(r.Queues, len(r.Producers)))
 }
 
 // Inspect answers for this replica alone.
@@ -81,7 +81,7 @@ func (s *Server) Inspect(_ context.Context, req *relayv1.InspectRequest) (*relay
 }
 
 // describe lists the partitions that are assigned to this replica. Those that aren't at work have no flow.
-func (s *Server) describe(view core.View) *relayv1.InspectResponse {
+func (s *Server) describe(view figures.View) *relayv1.InspectResponse {
 	resp := &relayv1.InspectResponse{UnderShare: view.UnderShare}
 	if silence := s.Control.Silence(); silence > longSilence {
 		resp.KafkaSilenceSeconds = silence.Seconds()

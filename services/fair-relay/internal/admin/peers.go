@@ -113,6 +113,8 @@ func mergeConsumers(all []*relayv1.Consumer) (merged []*relayv1.Consumer) {
 		sum := merged[i]
 		sum.QueueSeconds, sum.Load = max(sum.GetQueueSeconds(), c.GetQueueSeconds()), max(sum.GetLoad(), c.GetLoad())
 		sum.CommitIntervalSeconds = max(sum.GetCommitIntervalSeconds(), c.GetCommitIntervalSeconds())
+		sum.QueueUnknown = sum.GetQueueUnknown() || c.GetQueueUnknown()
+		sum.SlowCommits = sum.GetSlowCommits() || c.GetSlowCommits()
 		sum.State = string(pacer.Graver(pacer.State(sum.GetState()), pacer.State(c.GetState())))
 	}
 	return merged

@@ -10,7 +10,7 @@ import (
 	"github.com/fairway/fairway/pkg/extract"
 	relayv1 "github.com/fairway/fairway/proto/fairway/relay/v1"
 	"github.com/fairway/fairway/services/fair-relay/internal/control"
-	"github.com/fairway/fairway/services/fair-relay/internal/core"
+	"github.com/fairway/fairway/services/fair-relay/internal/figures"
 	"github.com/fairway/fairway/services/fair-relay/internal/rules"
 )
 
@@ -142,7 +142,7 @@ func addSettings(p *relayv1.Producer, set *rules.Set) {
 		p.Settings, p.Paused, p.Diverted = lines, paused, diverted
 		somePaused = somePaused || settings.Paused()
 	}
-	i := slices.Index(p.GetHeld(), core.HeldByRule)
+	i := slices.Index(p.GetHeld(), figures.HeldByRule)
 	switch {
 	case i < 0 || p.GetPaused():
 	case somePaused || p.GetProducerCount() > int64(len(names)):

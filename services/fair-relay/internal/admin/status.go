@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/fairway/fairway/pkg/doctor"
 	relayv1 "github.com/fairway/fairway/proto/fairway/relay/v1"
 	"github.com/fairway/fairway/services/fair-relay/internal/control"
 )
@@ -61,10 +62,33 @@ func (s *Server) statusOf(state *control.State, all survey) *relayv1.GetStatusRe
 	for _, problem := range slices.Sorted(maps.Keys(troubled)) {
 		resp.Problems = append(resp.Problems, fmt.Sprintf("%s: %s", nameAll(troubled[problem]), problem))
 	}
+	resp.Advice = advise(all.consumers)
 	if count == 0 {
 		resp.Problems = append(resp.Problems, "the topics aren't in order yet; /readyz says why")
 	}
 	return resp
+}
+
+// advise names the groups whose slow commits make records wait.
+func advise(consumers []*relayv1.Consumer) (advice []string) {
+	intervals := map[string]float64{}
+	for _, c := range consumers {
+		if c.GetSlowCommits() {
+			intervals[c.GetGroup()] = max(intervals[c.GetGroup()], c.GetCommitIntervalSeconds())
+		}
+	}
+	for _, group := range slices.Sorted(maps.Keys(intervals)) {
+		advice = append(advice, fmt.Sprintf(
+			"records wait longer because consumer group %q commits only every %.0f s; "+
+				"set %s, or the like for its client",
+			group, intervals[group], doctor.QuickCommits[0].Setting))
+	}
+	return advice
+}
+
+func silent(group, how string) string {
+	return fmt.Sprintf("consumer group %q %s; it may be down or hung, wait for a full batch, or retry one record, "+
+		"so floods are held back", group, how)
 }
 
 func problemsOf(p *relayv1.Partition) (problems []string) {
@@ -92,9 +116,9 @@ func problemsOf(p *relayv1.Partition) (problems []string) {
 		}
 		switch pacer.GetState() {
 		case "stalled":
-			problems = append(problems, fmt.Sprintf("consumer group %q has stopped committing", pacer.GetGroup()))
+			problems = append(problems, silent(pacer.GetGroup(), "has stopped committing"))
 		case "never committed":
-			problems = append(problems, fmt.Sprintf("consumer group %q has never committed", pacer.GetGroup()))
+			problems = append(problems, silent(pacer.GetGroup(), "has never committed"))
 		}
 	}
 	return problems

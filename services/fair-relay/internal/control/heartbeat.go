@@ -30,7 +30,6 @@ func (l *Log) beat(ctx context.Context) {
 	w, key := writer{Log: l, client: l.Cluster.Client(writeCtx)}, replicaPrefix+l.Self.GetId()
 	defer w.client.Close()
 
-	var last *storagev1.Heartbeat
 	var sent time.Time
 	loop := service.Loop{
 		Env: l.Env, Retry: quickestBeat,
@@ -40,13 +39,13 @@ func (l *Log) beat(ctx context.Context) {
 	_ = loop.Run(ctx, func() (time.Duration, error) { // no error is fatal
 		beat := proto.CloneOf(l.Self)
 		l.Replica.FillHeartbeat(beat)
-		if proto.Equal(beat, last) && time.Since(sent) < beatInterval {
+		if proto.Equal(beat, l.Self) && time.Since(sent) < beatInterval {
 			return quickestBeat, nil
 		}
-		last = nil // so that a write that fails is tried again
+		sent = time.Time{} // so that a write that fails is tried again
 		_, err := w.write(map[string]*storagev1.Control{key: {Entry: &storagev1.Control_Heartbeat{Heartbeat: beat}}})
 		if err == nil {
-			last, sent = beat, time.Now()
+			sent = time.Now()
 		}
 		return quickestBeat, err
 	})

@@ -29,10 +29,26 @@ type client struct {
 	handedOut bool
 	lag       float64 // from taking the offsets until they are committed
 	outside   bool    // it doesn't join the group
+
+	// A fetch waits for this many records, for up to this long.
+	fetchMin  int
+	fetchWait float64
+	// racy says that a commit in a poll may already count the records that the poll returns.
+	racy bool
+	// ownOffset says that it commits a finished record's own offset, and not the next.
+	ownOffset bool
+}
+
+// every returns the client with another commit interval.
+func (c client) every(interval float64) client {
+	c.interval = interval
+	return c
 }
 
 var (
-	java        = client{polls: true, maxPoll: 500, interval: 5, inPoll: true}
+	java = client{polls: true, maxPoll: 500, interval: 5, inPoll: true}
+	// newProtocol is Java with group.protocol=consumer, which commits in another thread.
+	newProtocol = client{polls: true, maxPoll: 500, interval: 5, inPoll: true, racy: true}
 	spring      = client{polls: true, maxPoll: 500}
 	librdkafka  = client{interval: 5, handedOut: true}
 	kafkajs     = client{polls: true, fetchesLate: true}
@@ -42,6 +58,10 @@ var (
 	connectSink = client{polls: true, maxPoll: 500, interval: 60, inPoll: true}
 	flink       = client{interval: 60, lag: 2, outside: true}
 	eachJob     = client{}
+	// consume2000 is librdkafka's consume(2000, 1 s), which stores all their offsets as it returns them.
+	consume2000 = client{
+		polls: true, maxPoll: 2000, fetchesLate: true, interval: 5, handedOut: true, fetchMin: 2000, fetchWait: 1,
+	}
 )
 
 // A group is a consumer group's offsets and members.
@@ -127,6 +147,7 @@ type consumer struct {
 	turn       int
 	unsaved    int
 	nextCommit float64
+	fetchEnds  float64 // when a fetch that waits for more records gives up
 }
 
 // A cursor is a consumer's place in a partition, as indexes of its jobs.
@@ -135,6 +156,7 @@ type cursor struct {
 	base, fetched, finished int
 	early                   map[int]bool // finished before an earlier one
 	paused, working         bool
+	pinned                  bool // its jobs are done, but never committed
 }
 
 type fetched struct {
@@ -171,8 +193,11 @@ func (c *consumer) commit() {
 		if c.handedOut {
 			end = at.fetched
 		}
-		if end > at.base && !c.stopped {
+		if end > at.base && !c.stopped && !at.pinned {
 			offset := at.jobs[end-1].offset + 1
+			if c.ownOffset {
+				offset--
+			}
 			at.base = end
 			store := func() { c.offsets[at.id.Index], c.committed[at.id.Index] = offset, true }
 			if c.lag > 0 {
@@ -187,6 +212,9 @@ func (c *consumer) commit() {
 // begin returns the job's length.
 func (c *consumer) begin(j *job, at float64) float64 {
 	if c.group == c.groups[0] && j.started == 0 {
+		if c.day != nil {
+			j.cost = c.day.Takes(j.cost, at)
+		}
 		j.started, c.started = at, append(c.started, j)
 	}
 	return j.cost * c.slowdown
@@ -242,7 +270,31 @@ func (c *consumer) takeSingly() {
 	}
 }
 
+// awaitsMore reports whether a fetch stays at the broker, since too few records are there.
+func (c *consumer) awaitsMore() bool {
+	if c.fetchMin == 0 {
+		return false
+	}
+	if c.fetchEnds == 0 {
+		c.fetchEnds = c.now + c.fetchWait
+		c.after(c.fetchWait, c.wake)
+	}
+	there := 0
+	for _, at := range c.cursors {
+		there += len(at.jobs) - at.fetched
+	}
+	if there < c.fetchMin && c.now < c.fetchEnds {
+		return true
+	}
+	c.fetchEnds = 0
+	return false
+}
+
 func (c *consumer) fetch() {
+	if c.awaitsMore() {
+		c.fetching = true
+		return
+	}
 	for _, at := range c.cursors {
 		for ; at.fetched < len(at.jobs) && !at.paused; at.fetched++ {
 			c.buffer = append(c.buffer, fetched{cursor: at, index: at.fetched})
@@ -252,8 +304,10 @@ func (c *consumer) fetch() {
 }
 
 func (c *consumer) poll() {
+	late := false
 	if c.inPoll && c.now >= c.nextCommit {
 		c.commit()
+		late = c.racy && c.rng.IntN(2) == 0
 		c.nextCommit = c.now + c.interval
 		c.after(c.interval+c.about(ms), c.wake)
 	}
@@ -265,10 +319,13 @@ func (c *consumer) poll() {
 		n = min(n, c.maxPoll)
 	}
 	other := slices.IndexFunc(c.buffer[:n], func(f fetched) bool { return f.cursor != c.buffer[0].cursor })
-	if c.fetchesLate && other > 0 {
+	if c.fetchesLate && !c.handedOut && other > 0 {
 		n = other
 	}
 	if n == 0 {
+		if c.fetchMin > 0 && !c.awaitsMore() {
+			c.wake()
+		}
 		return
 	}
 	batch := c.buffer[:n]
@@ -277,6 +334,12 @@ func (c *consumer) poll() {
 		c.fetch()
 	}
 
+	if late {
+		for _, f := range batch {
+			c.finish(f)
+		}
+		c.commit()
+	}
 	free := make([]float64, max(c.threads, 1))
 	for _, f := range batch {
 		thread := slices.Index(free, slices.Min(free))
@@ -284,8 +347,8 @@ func (c *consumer) poll() {
 	}
 	c.working = 1
 	c.after(slices.Max(free), func() {
-		for _, f := range batch {
-			c.finish(f)
+		for i := 0; i < len(batch) && !late; i++ {
+			c.finish(batch[i])
 		}
 		c.after(c.commitIfDue(len(batch)), func() { c.working = 0; c.wake() })
 	})

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/fairway/fairway/pkg/stream"
+	"github.com/fairway/fairway/services/fair-relay/internal/limits"
 	"github.com/fairway/fairway/services/fair-relay/internal/pacer"
 	"github.com/fairway/fairway/services/fair-relay/internal/rules"
 	"github.com/fairway/fairway/services/fair-relay/internal/scheduler"
@@ -31,7 +32,9 @@ const (
 	roundSpacing = 0.02
 	// A round that found no room is tried again after a tenth of the consumer's queue, within these bounds.
 	soonestRetry, latestRetry = 0.01, 0.03
-	choreInterval             = 0.5
+	choreInterval             = limits.SurveyInterval
+	// capPollInterval is how many seconds apart the groups' offsets are looked up while a producer waits for a commit.
+	capPollInterval = 0.025
 )
 
 // A Unit is what backlogged producers get equal amounts of.
@@ -59,37 +62,34 @@ type Core struct {
 	// so that they don't jump when the system's clock is set.
 	start time.Time
 
-	partitions map[stream.Partition]*partition // of the target, whoever has them
-	owned      []*partition
+	partitions map[stream.Partition]*Partition // of the target, whoever has them
+	owned      []*Partition
 	groups     []*group
 	lead       *group // whose consumers have the schedules
 
 	rules  *rules.Set
-	limits limits
-	caps   caps
+	limits *limits.Limits
 	peers  peers
-	// heldQueues is how many records waited in each held queue, at the last call of Runnable.
-	heldQueues map[*Queue]int
 
 	rounds              int
 	due                 bool // whether something has changed that a round should look at
 	nextRound, retryAt  float64
 	choredAt            float64
-	withPicks, diverted []*partition // those that have something to hand to the driver
+	withPicks, diverted []*Partition // those that have something to hand to the driver
 }
 
 // New returns a core without partitions. It releases nothing before SetRules.
 func New(now time.Time, config Config) *Core {
-	config.Pacer.VaryMix = config.Unit == Time
-	c := &Core{config: config, start: now, partitions: map[stream.Partition]*partition{}, caps: newCaps()}
+	c := &Core{config: config, start: now, partitions: map[stream.Partition]*Partition{}, limits: limits.New()}
 	for i, name := range config.Groups {
 		c.groups = append(c.groups, &group{name: name, index: i})
 	}
-	c.lead, c.choredAt = c.groups[0], c.seconds(now)
+	c.lead, c.choredAt = c.groups[0], c.Seconds(now)
 	return c
 }
 
-func (c *Core) seconds(t time.Time) float64 {
+// Seconds converts a time to the core's own.
+func (c *Core) Seconds(t time.Time) float64 {
 	return float64(c.start.UnixMicro())/1e6 + t.Sub(c.start).Seconds()
 }
 
@@ -105,7 +105,7 @@ type Ready struct {
 
 // Ready decides what is released now. Call it after each event.
 func (c *Core) Ready(t time.Time) Ready {
-	now := c.seconds(t)
+	now := c.Seconds(t)
 	if now >= c.choredAt+choreInterval {
 		c.doChores(now)
 	}
@@ -131,15 +131,23 @@ func (c *Core) doChores(now float64) {
 	elapsed := duration(now - c.choredAt)
 	c.choredAt, c.due = now, true
 	c.chooseLead(now)
-	for s := range c.schedules {
+	for s := range c.Schedules {
 		s.age(now, elapsed)
 		c.forgetIdle(now, s)
 	}
-	c.surveyLimits(now)
+	c.limits.Survey(now, func(yield func(*limits.Place, limits.Backlog) bool) {
+		for s := range c.Schedules {
+			for _, p := range s.producers {
+				if !yield(&p.limits, p.backlog(now)) {
+					return
+				}
+			}
+		}
+	})
 }
 
-// schedules yields those that this replica has partitions of.
-func (c *Core) schedules(yield func(*schedule) bool) {
+// Schedules yields those that this replica has partitions of.
+func (c *Core) Schedules(yield func(*Schedule) bool) {
 	for _, consumer := range c.lead.consumers {
 		if consumer.schedule != nil && !yield(consumer.schedule) {
 			return
@@ -152,12 +160,12 @@ func (c *Core) SetRules(t time.Time, set *rules.Set) {
 	if set == c.rules {
 		return
 	}
-	now := c.seconds(t)
+	now := c.Seconds(t)
 	c.rules, c.due = set, true
 	for _, p := range c.owned {
 		c.takeBackPicks(now, p)
 	}
-	for s := range c.schedules {
+	for s := range c.Schedules {
 		for _, p := range s.producers {
 			c.applyRules(now, p)
 		}

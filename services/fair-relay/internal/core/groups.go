@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/fairway/fairway/pkg/stream"
 	"github.com/fairway/fairway/services/fair-relay/internal/pacer"
 )
@@ -19,6 +21,7 @@ type group struct {
 	index     int
 	members   map[stream.Partition]string // as last told
 	consumers []*consumer
+	onSource  Speed
 	refusedAt float64 // when one of them last had no room
 }
 
@@ -27,9 +30,10 @@ type group struct {
 // The members of a share group that have partitions in common count as one too.
 type consumer struct {
 	member     string
-	partitions []*partition
+	id         uint32 // a hash, by which the other replicas know it too
+	partitions []*Partition
 	pacer      *pacer.Pacer
-	schedule   *schedule // if its group has the lead, and this replica has had one of its partitions
+	schedule   *Schedule // if its group has the lead, and this replica has had one of its partitions
 	meter      meter     // of what all replicas release to it
 }
 
@@ -40,9 +44,9 @@ func (c *Core) Assigned(t time.Time, group int, members map[stream.Partition]str
 	if maps.Equal(members, g.members) {
 		return
 	}
-	now := c.seconds(t)
+	now := c.Seconds(t)
 	for id := range members {
-		c.partition(id)
+		c.partition(now, id)
 	}
 	g.members, c.due = members, true
 	for _, other := range c.groups { // a new partition needs a consumer in each
@@ -51,23 +55,46 @@ func (c *Core) Assigned(t time.Time, group int, members map[stream.Partition]str
 }
 
 // Pooled follows Assigned for a share group, and takes how many members each of its names stands for.
-func (c *Core) Pooled(group int, sizes map[string]int) {
+func (c *Core) Pooled(t time.Time, group int, sizes map[string]int) {
 	for _, consumer := range c.groups[group].consumers {
 		if consumer.member != "" {
-			consumer.pacer.SetMembers(sizes[consumer.member])
+			consumer.pacer.SetMembers(c.Seconds(t), sizes[consumer.member])
 		}
 	}
 }
 
+// A Speed is how a group has been seen to commit on the source, before it moved to the target.
+type Speed struct {
+	Interval time.Duration
+	Rates    map[int32]float64 // records a second, by partition
+}
+
+// Warmed takes the speed that a group's consumers start at.
+func (c *Core) Warmed(t time.Time, group int, speed Speed) {
+	g := c.groups[group]
+	g.onSource = speed
+	for _, consumer := range g.consumers {
+		consumer.warm(c.Seconds(t), speed)
+	}
+}
+
+func (c *consumer) warm(now float64, speed Speed) {
+	rate := 0.0
+	for _, p := range c.partitions {
+		rate += speed.Rates[p.id.Index]
+	}
+	c.pacer.Warm(now, speed.Interval.Seconds(), rate)
+}
+
 // Rebalancing says that a group is handing out its partitions, so its members may stand still for a while.
-func (c *Core) Rebalancing(group int) {
+func (c *Core) Rebalancing(t time.Time, group int) {
 	for _, consumer := range c.groups[group].consumers {
-		consumer.pacer.Disturb()
+		consumer.pacer.Disturb(c.Seconds(t))
 	}
 }
 
 func (c *Core) assign(now float64, g *group, members map[stream.Partition]string) {
-	byMember := map[string][]*partition{}
+	byMember := map[string][]*Partition{}
 	for _, id := range slices.SortedFunc(maps.Keys(c.partitions), stream.Partition.Compare) {
 		byMember[members[id]] = append(byMember[members[id]], c.partitions[id])
 	}
@@ -77,7 +104,7 @@ func (c *Core) assign(now float64, g *group, members map[stream.Partition]string
 	}
 
 	g.consumers = nil
-	var moved []*partition
+	var moved []*Partition
 	for _, member := range slices.Sorted(maps.Keys(byMember)) {
 		partitions, next := byMember[member], before[member]
 		var logs []*pacer.Log
@@ -86,12 +113,13 @@ func (c *Core) assign(now float64, g *group, members map[stream.Partition]string
 		}
 		switch {
 		case next == nil:
-			next = &consumer{member: member}
+			next = &consumer{member: member, id: uint32(xxhash.Sum64String(g.name + "\x00" + member))}
 			next.pacer = pacer.New(now, c.config.Pacer, logs, member != "", predecessor(g, partitions))
 		case !slices.Equal(next.partitions, partitions):
 			next.pacer.SetLogs(now, logs)
 		}
 		next.partitions, g.consumers = partitions, append(g.consumers, next)
+		next.warm(now, g.onSource)
 		for _, p := range partitions {
 			if p.readers[g.index] != next && g == c.lead && p.ownership != nil {
 				moved = append(moved, p)
@@ -103,7 +131,7 @@ func (c *Core) assign(now float64, g *group, members map[stream.Partition]string
 }
 
 // predecessor returns the pacer that a new consumer of these partitions should start from, or nil.
-func predecessor(g *group, partitions []*partition) (best *pacer.Pacer) {
+func predecessor(g *group, partitions []*Partition) (best *pacer.Pacer) {
 	for _, p := range partitions {
 		if reader := p.readers[g.index]; reader != nil && (best == nil || best.Stats().Interval == 0) {
 			best = reader.pacer
@@ -113,9 +141,9 @@ func predecessor(g *group, partitions []*partition) (best *pacer.Pacer) {
 }
 
 // reschedule moves the partitions' queues to the schedules of their present consumers.
-func (c *Core) reschedule(now float64, partitions []*partition) {
+func (c *Core) reschedule(now float64, partitions []*Partition) {
 	for _, p := range partitions {
-		c.scheduleOf(p)
+		c.ScheduleOf(p)
 		for _, q := range p.queues {
 			c.detach(q)
 			c.attach(now, q)
@@ -136,7 +164,7 @@ func (c *Core) chooseLead(now float64) {
 	c.reschedule(now, c.owned)
 	for _, consumer := range former.consumers {
 		consumer.schedule = nil
-		consumer.pacer.SetShare(1, 0)
+		consumer.pacer.SetShare(pacer.Share{Time: 1})
 	}
 }
 
@@ -153,9 +181,9 @@ type Position struct {
 
 // Committed takes a group's positions, as they were a moment ago. Those that haven't changed may be left out.
 func (c *Core) Committed(t time.Time, group int, positions []Position) {
-	now, g := c.seconds(t), c.groups[group]
+	now, g := c.Seconds(t), c.groups[group]
 	for _, position := range positions {
-		log := c.partition(position.Partition).logs[group]
+		log := c.partition(now, position.Partition).logs[group]
 		log.MoveTo(now, position.Offset, position.Committed)
 		log.OutOfOrder = position.OutOfOrder
 	}
@@ -170,12 +198,12 @@ func (c *Core) PollInterval(t time.Time, group int) time.Duration {
 	const perPartition = 50e-6 // each one makes the answer longer
 	g, interval := c.groups[group], choreInterval
 	for _, consumer := range g.consumers {
-		interval = min(interval, consumer.pacer.PollInterval(c.seconds(t)))
+		interval = min(interval, consumer.pacer.PollInterval(c.Seconds(t)))
 	}
 	if len(g.consumers) == 0 {
 		interval = 0.1
 	}
-	if len(c.caps.blocked) > 0 {
+	if c.limits.AwaitCommit() {
 		interval = min(interval, capPollInterval)
 	}
 	return duration(max(interval, perPartition*float64(len(g.members))))

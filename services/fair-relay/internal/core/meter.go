@@ -1,11 +1,10 @@
 package core
 
-import (
-	relayv1 "github.com/fairway/fairway/proto/fairway/relay/v1"
-)
-
 // Rates are over this many seconds and the part of the next such period that has passed.
 const meterPeriod = 2.5
+
+// MeterSpan is the longest time for which a record counts in a rate.
+const MeterSpan = 2 * meterPeriod
 
 // A meter counts the records of a producer, a partition or a consumer.
 type meter struct {
@@ -55,9 +54,4 @@ func (m *meter) traffic(now float64) Traffic {
 		In: float64(c.in+m.last.in) / seconds, Out: float64(c.out+m.last.out) / seconds,
 		Wait: float64(max(c.waited, m.last.waited)), Load: float64(c.work+m.last.work) / seconds,
 	}
-}
-
-func (m *meter) flow(now float64) *relayv1.Flow {
-	t := m.traffic(now)
-	return &relayv1.Flow{InRate: t.In, OutRate: t.Out, WaitSeconds: t.Wait, Load: t.Load}
 }

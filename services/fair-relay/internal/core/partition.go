@@ -5,11 +5,12 @@ import (
 	"time"
 
 	"github.com/fairway/fairway/pkg/stream"
+	"github.com/fairway/fairway/services/fair-relay/internal/limits"
 	"github.com/fairway/fairway/services/fair-relay/internal/pacer"
 )
 
-// A partition is one of the target's. Those of other replicas have only the first fields.
-type partition struct {
+// A Partition is one of the target's. Those of other replicas have only the first fields.
+type Partition struct {
 	id      stream.Partition
 	logs    []*pacer.Log // by group
 	readers []*consumer  // by group
@@ -37,16 +38,33 @@ type ownership struct {
 	lastDiverted bool
 }
 
-func (c *Core) partition(id stream.Partition) *partition {
+func (c *Core) partition(now float64, id stream.Partition) *Partition {
 	p := c.partitions[id]
 	if p == nil {
-		p = &partition{id: id, readers: make([]*consumer, len(c.groups))}
+		p = &Partition{id: id, readers: make([]*consumer, len(c.groups))}
 		for range c.groups {
 			p.logs = append(p.logs, &pacer.Log{})
 		}
 		c.partitions[id] = p
+		c.countPartitions(now)
 	}
 	return p
+}
+
+// IsOwned implements limits.Partition.
+func (p *Partition) IsOwned() bool { return p.ownership != nil }
+
+// IsCommitted implements limits.Partition.
+func (p *Partition) IsCommitted(end int64) bool {
+	return !slices.ContainsFunc(p.logs, func(log *pacer.Log) bool { return !log.Passed(end) })
+}
+
+func (c *Core) countPartitions(now float64) {
+	counts := limits.Partitions{Owned: len(c.owned), All: len(c.partitions)}
+	if len(c.owned) > 0 {
+		counts.First = c.owned[0].id.Index
+	}
+	c.limits.SetPartitions(now, counts)
 }
 
 // A Takeover is what the ledger says of a partition.
@@ -61,7 +79,8 @@ type Takeover struct {
 
 // Open begins this replica's tenure of a partition of the target.
 func (c *Core) Open(t time.Time, id stream.Partition, takeover Takeover) {
-	now, p := c.seconds(t), c.partition(id)
+	now := c.Seconds(t)
+	p := c.partition(now, id)
 	p.ownership = &ownership{holds: map[*Queue]Hold{}, maxBytes: takeover.MaxBytes}
 	c.owned, c.due = append(c.owned, p), true
 	for _, g := range c.groups {
@@ -71,17 +90,18 @@ func (c *Core) Open(t time.Time, id stream.Partition, takeover Takeover) {
 		log, reader := p.logs[g.index], p.readers[g.index]
 		log.Owned = true
 		log.Inherit(now, takeover.OutputEnd)
+		reader.pacer.Reowned(now)
 		reader.pacer.Adopt(now, takeover.Consumers[g.name])
 		reader.pacer.Observe(now)
 	}
-	c.caps.inherited[p], c.caps.openedAt = takeover.OutputEnd, now
-	c.scheduleOf(p)
-	c.divideLimits(now)
+	c.limits.Inherit(now, p, takeover.OutputEnd)
+	c.ScheduleOf(p)
+	c.countPartitions(now)
 }
 
 // Close ends the tenure. A release that hasn't been answered is forgotten.
 func (c *Core) Close(t time.Time, id stream.Partition) {
-	now, p := c.seconds(t), c.partitions[id]
+	now, p := c.Seconds(t), c.partitions[id]
 	c.takeBackPicks(now, p)
 	if p.writing != nil {
 		c.takeBack(now, p, p.writing)
@@ -89,20 +109,21 @@ func (c *Core) Close(t time.Time, id stream.Partition) {
 	for _, q := range p.queues {
 		c.detach(q)
 	}
-	for _, log := range p.logs {
+	for i, log := range p.logs {
 		log.Owned = false
+		p.readers[i].pacer.Reowned(now)
 	}
-	is := func(other *partition) bool { return other == p }
+	is := func(other *Partition) bool { return other == p }
 	c.owned, c.withPicks = slices.DeleteFunc(c.owned, is), slices.DeleteFunc(c.withPicks, is)
 	c.diverted, p.ownership = slices.DeleteFunc(c.diverted, is), nil
-	c.divideLimits(now)
+	c.countPartitions(now)
 }
 
 // Shortened says that a partition ends below records that were released to it, as when the target has been deleted
 // and created again. Its owner finds that out by itself. The other replicas would go on counting those records as
 // waiting for the consumer, and release nothing more to it. The groups' positions must be told anew afterwards.
 func (c *Core) Shortened(t time.Time, id stream.Partition, end int64) {
-	now, p := c.seconds(t), c.partitions[id]
+	now, p := c.Seconds(t), c.partitions[id]
 	if p.ownership != nil {
 		return
 	}
@@ -113,6 +134,21 @@ func (c *Core) Shortened(t time.Time, id stream.Partition, end int64) {
 		}
 	}
 	c.due = true
+}
+
+// Doubtful returns the partitions whose waiting records may be gone, each with the offset at which those are thought to
+// end. An owned one is doubtful if a group has stood still on it for that long. Another replica's is if a group has
+// for that long been behind all that was reported, as it seems to be when it has begun again in a new topic.
+func (c *Core) Doubtful(t time.Time, long time.Duration) map[stream.Partition]int64 {
+	now, ends := c.Seconds(t), map[stream.Partition]int64{}
+	for id, p := range c.partitions {
+		for _, log := range p.logs {
+			if log.Owned && log.Waited(now) >= long.Seconds() || !log.Owned && log.GuessedFor(now) >= long.Seconds() {
+				ends[id] = max(ends[id], log.End())
+			}
+		}
+	}
+	return ends
 }
 
 // Stats returns what the partition's next owner should know of its consumers, by group.

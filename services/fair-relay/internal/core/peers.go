@@ -3,11 +3,11 @@ package core
 import (
 	"cmp"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
-	"github.com/fairway/fairway/pkg/stream"
+	"google.golang.org/protobuf/proto"
+
 	storagev1 "github.com/fairway/fairway/proto/fairway/storage/v1"
 	"github.com/fairway/fairway/services/fair-relay/internal/pacer"
 	"github.com/fairway/fairway/services/fair-relay/internal/scheduler"
@@ -16,32 +16,32 @@ import (
 const (
 	// A replica contends for a consumer until it has had room for this long, or has been silent for this long.
 	contentionLinger, contentionSilence = 0.5, 3
+	// Contentions that haven't changed are sent again after this many seconds, for replicas that are new.
+	contentionsRepeat = 2
 	// A heartbeat names up to this many contenders. Past that, each counts in full on every replica that has it.
 	maxNames = 2048
-	// Past this many batches in a heartbeat, a partition's further ones are added to its last.
-	maxBatches = 256
-	// A heartbeat takes about this long to reach the other replicas.
-	transit = 0.02
+	// All replicas together write up to this many bytes a second about their consumers, which is 1.7 GB a day.
+	// With very many of both, they hear of each other less often.
+	controlBudget = 20_000
+	// envelope is a heartbeat's other bytes: the replica's id, address and version, the key and Kafka's batch header.
+	envelope = 200
 )
 
 // peers is what a replica has to tell the others, and what they have told it.
 type peers struct {
-	unsent []announcement
-	latest map[*partition]int // indexes of unsent
-	heard  map[string]peer    // by id
-}
-
-type announcement struct {
-	partition stream.Partition
-	batch     pacer.Batch
+	unsent reports
+	heard  map[string]peer // by id
+	// The last contentions that were sent, and when.
+	told   *storagev1.Contentions
+	toldAt float64
+	// paidAt is when this replica's part of the budget will have covered what it has sent.
+	paidAt float64
 }
 
 type peer struct {
 	at          float64
-	contentions map[memberKey]*storagev1.Contention
+	contentions map[uint32]*storagev1.Contention // by consumer
 }
-
-type memberKey struct{ group, member string }
 
 // sharing is a schedule's part in dividing a consumer's time among replicas, as in Pisces (Shue, Freedman and Shaikh,
 // 2012). A contender that has a backlog on n replicas gets one nth of its weight on each,
@@ -65,75 +65,64 @@ func (s *sharing) note(work, units float64) { s.work, s.units = s.work+work, s.u
 
 // isShared reports whether other replicas release to the consumer too.
 func (c *consumer) isShared() bool {
-	return slices.ContainsFunc(c.partitions, func(p *partition) bool { return p.ownership == nil })
-}
-
-func (ps *peers) announce(p *partition, batch pacer.Batch) {
-	if i, has := ps.latest[p]; has && len(ps.unsent) >= maxBatches {
-		last := &ps.unsent[i].batch
-		last.Span.To = batch.Span.To
-		last.Mix.AddAll(batch.Mix, 1)
-		return
-	}
-	if ps.latest == nil {
-		ps.latest = map[*partition]int{}
-	}
-	ps.latest[p], ps.unsent = len(ps.unsent), append(ps.unsent, announcement{partition: p.id, batch: batch})
+	return c.pacer.Owned() < 1
 }
 
 // FillHeartbeat adds what the other replicas need to know. It should be called every tenth of a second or so.
 func (c *Core) FillHeartbeat(t time.Time, beat *storagev1.Heartbeat) {
-	now, shared := c.seconds(t), map[*consumer]bool{}
-	for _, g := range c.groups {
-		for _, consumer := range g.consumers {
-			shared[consumer] = consumer.isShared()
-		}
+	now, ps := c.Seconds(t), &c.peers
+	c.limits.Fill(now, beat, c.rules != nil && c.rules.HasCaps())
+	maps.DeleteFunc(ps.heard, func(_ string, p peer) bool { return now-p.at > contentionSilence })
+	own := c.contend(now, beat.GetId())
+	if now < ps.paidAt {
+		return
 	}
-	c.fillLimits(now, beat)
-	for _, a := range c.peers.unsent {
-		if !slices.ContainsFunc(c.partitions[a.partition].readers, func(reader *consumer) bool {
-			return shared[reader]
-		}) {
-			continue
-		}
-		batch := &storagev1.ReleasedBatch{
-			Topic: a.partition.Topic, Partition: a.partition.Index, From: a.batch.Span.From, To: a.batch.Span.To,
-			AgeMs: int64((now - a.batch.At) * 1000),
-		}
-		for _, jobs := range a.batch.Mix {
-			batch.Jobs = append(batch.Jobs, &storagev1.ReleasedJobs{
-				Kind: uint64(jobs.Kind), Records: jobs.Records, DeclaredSeconds: jobs.DeclaredSeconds,
-			})
-		}
-		beat.Batches = append(beat.Batches, batch)
+	seconds := func(bytes int) float64 { return float64(bytes*(1+len(ps.heard))) / controlBudget }
+	beat.Releases = ps.unsent.take(now)
+	// Contentions get up to a third of the budget.
+	due := len(own.GetContentions()) > 0 && now-ps.toldAt > contentionsRepeat ||
+		!slices.EqualFunc(own.GetContentions(), ps.told.GetContentions(), func(a, b *storagev1.Contention) bool {
+			return proto.Equal(a, b)
+		})
+	if due && now-ps.toldAt > 3*seconds(proto.Size(own)) {
+		beat.Contentions, ps.told, ps.toldAt = own, own, now
 	}
-	c.peers.unsent, c.peers.latest = nil, nil
-
-	maps.DeleteFunc(c.peers.heard, func(_ string, p peer) bool { return now-p.at > contentionSilence })
-	names := maxNames
-	for s := range c.schedules {
-		if !shared[s.consumer] {
-			s.sharing.elsewhere = nil
-			s.consumer.pacer.SetShare(1, 0)
-			continue
-		}
-		own := c.divideTime(now, s, beat.GetId(), names)
-		if now-s.limitedAt < contentionLinger {
-			beat.Contentions, names = append(beat.Contentions, own), names-len(own.GetNames())
-		}
+	if beat.GetReleases() != nil || beat.GetContentions() != nil {
+		size := envelope + proto.Size(beat.GetReleases()) + proto.Size(beat.GetContentions())
+		// What is left over from waiting for this call counts towards the next.
+		ps.paidAt = max(ps.paidAt, now-0.1) + seconds(size)
 	}
 }
 
+// contend divides each consumer's time anew, and returns this replica's claims.
+func (c *Core) contend(now float64, self string) *storagev1.Contentions {
+	all, names := &storagev1.Contentions{}, maxNames
+	for s := range c.Schedules {
+		if !s.consumer.isShared() {
+			s.sharing.elsewhere = nil
+			s.consumer.pacer.SetShare(pacer.Share{Time: 1})
+			continue
+		}
+		own := c.divideTime(now, s, self, names)
+		if now-s.limitedAt < contentionLinger {
+			all.Contentions, names = append(all.Contentions, own), names-len(own.GetNames())
+		}
+	}
+	return all
+}
+
 // divideTime sets this replica's share of a consumer's time, and returns its own claim.
-func (c *Core) divideTime(now float64, s *schedule, self string, mostNames int) *storagev1.Contention {
-	key := memberKey{c.lead.name, s.consumer.member}
+func (c *Core) divideTime(now float64, s *Schedule, self string, mostNames int) *storagev1.Contention {
 	var others []*storagev1.Contention
-	var aim float64
+	var share pacer.Share
 	s.sharing.elsewhere = map[uint32]int{}
 	for _, id := range slices.Sorted(maps.Keys(c.peers.heard)) {
-		if other := c.peers.heard[id].contentions[key]; other != nil {
-			if len(others) == 0 && id < self {
-				aim = other.GetAimSeconds()
+		if other := c.peers.heard[id].contentions[s.consumer.id]; other != nil {
+			if len(others) == 0 {
+				share.Queue = float64(other.GetQueueSeconds())
+			}
+			if id < self {
+				share.Rank++
 			}
 			others = append(others, other)
 			for _, name := range other.GetNames() {
@@ -145,16 +134,16 @@ func (c *Core) divideTime(now float64, s *schedule, self string, mostNames int) 
 		s.sharing.elsewhere = nil
 	}
 	own := c.claim(now, s, len(s.backlogged) <= mostNames)
-	own.Group, own.Member = key.group, key.member
-	own.AimSeconds = math.Ceil(s.consumer.pacer.Aim()*1000) / 1000
+	own.Consumer, own.QueueSeconds = s.consumer.id, float32(s.consumer.pacer.Probed())
+	share.Rank /= float64(len(others) + 1)
 
 	// The highest class that has a backlog anywhere gets what the lower ones' minimum shares leave.
-	share, left := 0.0, 1.0
+	left := 1.0
 	var totals [scheduler.Classes]float64
 	for class := range totals {
-		totals[class] = own.GetWeights()[class]
+		totals[class] = float64(own.GetWeights()[class])
 		for _, other := range others {
-			totals[class] += other.GetWeights()[class]
+			totals[class] += float64(other.GetWeights()[class])
 		}
 	}
 	highest := slices.IndexFunc(totals[:], func(total float64) bool { return total > 0 })
@@ -166,32 +155,32 @@ func (c *Core) divideTime(now float64, s *schedule, self string, mostNames int) 
 		if class == highest {
 			ofClass = left
 		}
-		share, left = share+ofClass*own.GetWeights()[class]/total, left-ofClass
+		share.Time, left = share.Time+ofClass*float64(own.GetWeights()[class])/total, left-ofClass
 	}
 	if len(others) == 0 {
-		share = 1
+		share.Time = 1
 	}
-	s.consumer.pacer.SetShare(share, aim)
+	s.consumer.pacer.SetShare(share)
 	return own
 }
 
 // claim adds up the weights of a schedule's contenders.
-func (c *Core) claim(now float64, s *schedule, named bool) *storagev1.Contention {
-	own := &storagev1.Contention{Weights: make([]float64, scheduler.Classes)}
+func (c *Core) claim(now float64, s *Schedule, named bool) *storagev1.Contention {
+	own := &storagev1.Contention{Weights: make([]float32, scheduler.Classes)}
 	for class := range scheduler.Classes {
 		if !named {
-			own.Weights[class] = s.Weight(class)
+			own.Weights[class] = float32(s.Weight(class))
 			continue
 		}
 		for contender := range s.Contenders(class) {
 			weight, name := contender.Weight, contenderHash(contender.Tenant, 0)
 			if p := contender.Value; p != nil {
-				if p.isLimited(now) { // it couldn't use more time
+				if p.limits.IsLimited(now) { // it couldn't use more time
 					continue
 				}
-				weight, name = weight*s.consumer.pacer.Tilt(p.kind), p.contender
+				name = p.contender
 			}
-			own.Weights[class] += weight / s.sharing.replicasOf(name)
+			own.Weights[class] += float32(weight / s.sharing.replicasOf(name))
 			own.Names = append(own.Names, name)
 		}
 	}
@@ -201,7 +190,7 @@ func (c *Core) claim(now float64, s *schedule, named bool) *storagev1.Contention
 	}
 	if c.config.Unit != Time { // equal numbers of records or bytes take unequal times
 		for class := range own.Weights {
-			own.Weights[class] *= cmp.Or(s.sharing.work, 1) / cmp.Or(s.sharing.units, 1)
+			own.Weights[class] *= float32(cmp.Or(s.sharing.work, 1) / cmp.Or(s.sharing.units, 1))
 		}
 	}
 	if s.sharing.work > 10 {
@@ -213,17 +202,20 @@ func (c *Core) claim(now float64, s *schedule, named bool) *storagev1.Contention
 // Heard takes a heartbeat that has just been sent.
 // They must come in the control topic's order, with this replica's own.
 func (c *Core) Heard(t time.Time, beat *storagev1.Heartbeat) {
-	now := c.seconds(t)
-	own := c.hearLimits(now, beat)
-	if own {
+	now := c.Seconds(t)
+	c.due = c.due || beat.GetSlotClaims() != nil
+	if own := c.limits.Hear(now, beat); own {
 		return
 	}
-	from := peer{at: now, contentions: map[memberKey]*storagev1.Contention{}}
-	for _, contention := range beat.GetContentions() {
+	from := peer{at: now, contentions: c.peers.heard[beat.GetId()].contentions}
+	if beat.GetContentions() != nil {
+		from.contentions = map[uint32]*storagev1.Contention{}
+	}
+	for _, contention := range beat.GetContentions().GetContentions() {
 		weights := contention.GetWeights()
-		if len(weights) == int(scheduler.Classes) && !slices.ContainsFunc(weights, isBad) &&
-			!isBad(contention.GetAimSeconds()) {
-			from.contentions[memberKey{contention.GetGroup(), contention.GetMember()}] = contention
+		if len(weights) == int(scheduler.Classes) && !slices.ContainsFunc(weights, isNoAmount) &&
+			storagev1.IsAmount(contention.GetQueueSeconds()) {
+			from.contentions[contention.GetConsumer()] = contention
 		}
 	}
 	if c.peers.heard == nil {
@@ -231,32 +223,18 @@ func (c *Core) Heard(t time.Time, beat *storagev1.Heartbeat) {
 	}
 	c.peers.heard[beat.GetId()] = from
 
-	for _, reported := range beat.GetBatches() {
-		p := c.partitions[stream.Partition{Topic: reported.GetTopic(), Index: reported.GetPartition()}]
-		batch := pacer.Batch{
-			Span: stream.Span{From: reported.GetFrom(), To: reported.GetTo()},
-			At:   now - transit - float64(max(reported.GetAgeMs(), 0))/1000,
-		}
-		for _, jobs := range reported.GetJobs() {
-			if !isBad(jobs.GetRecords()) && !isBad(jobs.GetDeclaredSeconds()) {
-				batch.Mix.Add(pacer.Jobs{
-					Kind: pacer.Kind(jobs.GetKind()), Records: jobs.GetRecords(),
-					DeclaredSeconds: jobs.GetDeclaredSeconds(),
-				})
-			}
-		}
-		if p == nil || p.ownership != nil || batch.Span.Len() <= 0 || len(batch.Mix) == 0 {
+	for id, batch := range batchesOf(now, beat.GetReleases()) {
+		p := c.partitions[id]
+		if p == nil || p.ownership != nil {
 			continue
 		}
 		for i, reader := range p.readers {
 			if reader != nil {
-				contending := from.contentions[memberKey{c.groups[i].name, reader.member}] != nil
-				reader.pacer.Reported(now, p.logs[i], batch, contending)
+				reader.pacer.Reported(now, p.logs[i], batch, from.contentions[reader.id] != nil)
 				reader.noteReleased(now, batch)
 			}
 		}
 	}
 }
 
-// isBad reports whether a number from a heartbeat is no amount. One such would spoil all that has been learned.
-func isBad(amount float64) bool { return math.IsNaN(amount) || amount < 0 || amount > 1e15 }
+func isNoAmount(amount float32) bool { return !storagev1.IsAmount(amount) }

@@ -10,12 +10,14 @@ import (
 const (
 	// A record counts for at least this much of a release, which is what it takes in memory.
 	minRecordBytes = 200
-	// A producer stays with one partition for at least this many records. Some clients commit
-	// after each partition's batch, and would spend much of their time on that with batches of one.
-	minStreak = 4
+	// A producer stays with one partition for at least this many seconds of work, or this many records. Some clients
+	// commit after each partition's batch, and would spend much of their time on that with short batches.
+	leastStreak, leastStreakRecords = 0.1, 8
 	// It moves on after at most this many, so that its partitions stay level in record time. A consumer with windows
 	// of that time holds a partition back that is ahead, and would wait for records that the relay has no room for.
 	maxStreak = 500
+	// A round ends once so many producers have had no room of their own.
+	mostPassedOver = 64
 )
 
 // A lane is the scheduler's quick lane or its round.
@@ -31,7 +33,7 @@ const (
 func (c *Core) round(now float64) {
 	c.rounds++
 	c.due, c.retryAt = false, 0
-	c.openLimits(now)
+	c.limits.Open(now)
 	// The consumers take turns at being first, since they may share a rate limit.
 	consumers := c.lead.consumers
 	for i := range consumers {
@@ -41,7 +43,7 @@ func (c *Core) round(now float64) {
 			}
 		}
 	}
-	if len(c.limits.blocked) > 0 {
+	if c.limits.AwaitTime() {
 		c.retryIn(now, roundSpacing)
 	}
 }
@@ -54,28 +56,35 @@ func (c *Core) retryIn(now, seconds float64) {
 // A picker is one schedule's part in a round.
 type picker struct {
 	*Core
-	*schedule
-	now       float64
-	cheapest  float64    // the lowest price of a backlogged producer's record
-	open      [lanes]int // partitions that have records waiting and haven't been found full
-	uncertain []*producer
-	rooms     []pacer.Room // by group, for the record at hand
+	*Schedule
+	now        float64
+	open       [lanes]int   // partitions that have records waiting and haven't been found full
+	passedOver []*Producer  // whose windows are shut
+	floods     int          // the producers that are flooding, up to mostPassedOver
+	rooms      []pacer.Room // by group, for the record at hand
 }
 
 // pickFor goes in the scheduler's order for as long as there is room, and reports whether records are left.
-func (c *Core) pickFor(now float64, s *schedule) (left bool) {
-	k := picker{Core: c, schedule: s, now: now}
+func (c *Core) pickFor(now float64, s *Schedule) (left bool) {
+	k := picker{Core: c, Schedule: s, now: now}
 	left = k.reopen()
 	if !s.Ready() {
 		return left
 	}
-	k.setUnit()
+	for _, p := range s.backlogged[:min(len(s.backlogged), mostPassedOver)] {
+		if s.consumer.pacer.IsFlood(p.waiting) {
+			k.floods++
+		}
+	}
+	if c.config.Unit == Time {
+		s.timeTurn()
+	}
 	for more := true; more; {
 		flow, quick := s.Next()
 		more = flow != nil && k.serve(flow.Value, quick)
 	}
-	for _, p := range k.uncertain {
-		p.uncertain = false
+	for _, p := range k.passedOver {
+		p.passedOver = false
 		p.update(0)
 	}
 	return left || s.Ready()
@@ -110,8 +119,8 @@ func (k *picker) reopen() (parked bool) {
 }
 
 // serve picks a run of the producer's records, or else takes it out of the way. It reports whether the round goes on.
-func (k *picker) serve(p *producer, quick bool) bool {
-	if !k.admit(k.now, p) {
+func (k *picker) serve(p *Producer, quick bool) bool {
+	if !k.limits.Admit(k.now, &p.limits, p.waiting, int(p.first.bytes)) {
 		return true
 	}
 	q := p.first
@@ -122,8 +131,9 @@ func (k *picker) serve(p *producer, quick bool) bool {
 		return true
 	case refusal == pacer.PartitionFull:
 		return k.park(q, quick)
-	case refusal == pacer.KindUncertain && k.mayPassOver(quick, record):
-		p.uncertain, k.uncertain = true, append(k.uncertain, p)
+	case refusal == pacer.ProducerFull && k.mayPassOver(p):
+		p.passedOverAt = cmp.Or(p.passedOverAt, k.Level(p.flow))
+		p.passedOver, k.passedOver = true, append(k.passedOver, p)
 		p.update(0)
 		return true
 	default:
@@ -131,16 +141,14 @@ func (k *picker) serve(p *producer, quick bool) bool {
 	}
 }
 
-// mayPassOver reports whether the others should go on while a producer's cost is being found out. It loses its
-// turns meanwhile, so they wait for it if the next commit will come before the consumer runs out of work.
-func (k *picker) mayPassOver(quick bool, record pacer.Jobs) bool {
-	if len(k.uncertain) >= 2*pacer.MaxProducers {
-		return false
-	}
-	return quick || record.Kind != pacer.Crowd && k.consumer.pacer.CommitsSeldom()
+// mayPassOver reports whether the others should go on while a producer's window is shut. While the consumer's speed is
+// being found out, every window is, and floods would share by their windows and not by their weights. So the others
+// then wait for a flood, if its next commit is only a moment away.
+func (k *picker) mayPassOver(p *Producer) bool {
+	pacer := k.consumer.pacer
+	waits := pacer.IsFlood(p.waiting) && pacer.IsSpeedingUp() && pacer.CommitsQuickly()
+	return !waits && len(k.passedOver) < mostPassedOver
 }
-
-func (s *schedule) isCrowded() bool { return len(s.backlogged) > pacer.MaxProducers }
 
 // park takes a queue out of its producer's ring, unless no partition has room. The round then just
 // ends, which keeps the producers' order and saves visiting them all.
@@ -180,16 +188,9 @@ func (k *picker) room(q *Queue, quick bool) (records int, refusal pacer.Refusal,
 		}
 	}
 
-	record = k.recordOf(q, quick)
-	if quick {
-		if most := k.askPacers(p, record, (*pacer.Pacer).QuickRoom).Records; most > 0 {
-			return min(records, most), 0, record
-		}
-		if record.Kind == pacer.Thin { // there are so many that they have to be paced like a backlog
-			record.Kind = pacer.Crowd
-		}
-	}
-	room := k.askPacers(p, record, (*pacer.Pacer).Room)
+	record = q.record()
+	record.Quick = quick
+	room := k.askPacers(p, pacer.Request{Record: record, Backlog: q.producer.waiting})
 	if room.Records == 0 {
 		refuser := k.groups[len(k.rooms)-1]
 		refuser.refusedAt = k.now
@@ -203,14 +204,11 @@ func (k *picker) room(q *Queue, quick bool) (records int, refusal pacer.Refusal,
 }
 
 // askPacers returns the least room that the partition's consumers have. It stops at the first that has none.
-func (k *picker) askPacers(
-	p *partition, record pacer.Jobs, ask func(*pacer.Pacer, float64, *pacer.Log, pacer.Jobs) pacer.Room,
-) pacer.Room {
+func (k *picker) askPacers(p *Partition, request pacer.Request) pacer.Room {
 	least := pacer.Room{Records: math.MaxInt}
 	k.rooms = k.rooms[:0]
 	for i, reader := range p.readers {
-		reader.pacer.Track(k.now, record.Kind)
-		room := ask(reader.pacer, k.now, p.logs[i], record)
+		room := reader.pacer.Room(k.now, p.logs[i], request)
 		k.rooms = append(k.rooms, room)
 		if room.Records < least.Records {
 			least = room
@@ -222,130 +220,66 @@ func (k *picker) askPacers(
 	return least
 }
 
-// recordOf returns what a queue's next record is expected to be.
-func (k *picker) recordOf(q *Queue, quick bool) pacer.Jobs {
-	record := pacer.Jobs{Kind: q.producer.kind, Records: 1, DeclaredSeconds: q.declared()}
-	switch tracked, known := k.consumer.pacer.Tracks(record.Kind); {
-	case record.DeclaredSeconds > 0:
-		record.Kind = pacer.Declared
-	case known || tracked && !k.isCrowded():
-	case quick:
-		record.Kind = pacer.Thin
-	case k.isCrowded() || q.producer.backlogIndex == 0:
-		record.Kind = pacer.Crowd
-	default:
-		record.Kind = k.consumer.pacer.Track(k.now, record.Kind)
+// record is what a queue's next record is expected to be. An operator's rule overrules the producer's own header.
+func (q *Queue) record() pacer.Jobs {
+	return pacer.Jobs{
+		Kind: q.producer.kind, Records: 1, DeclaredSeconds: cmp.Or(q.producer.cost, float64(q.declaredSeconds)),
 	}
-	if record.Kind == q.producer.kind && q.producer.inCrowd >= pacer.FirstAllowance {
-		q.producer.inCrowd = 0
-		for _, reader := range q.partition.readers {
-			reader.pacer.Vouch(reader.pacer.Track(k.now, record.Kind))
-		}
-	}
-	return record
 }
 
-// declared is the cost of the queue's next record, or 0. An operator's rule overrules the producer's own header.
-func (q *Queue) declared() float64 {
-	if q.producer.cost > 0 {
-		return q.producer.cost
-	}
-	return float64(q.declaredSeconds)
-}
-
-func (s *schedule) price(record pacer.Jobs) float64 {
-	if record.Kind == pacer.Declared {
-		return record.DeclaredSeconds
-	}
-	return s.consumer.pacer.Price(record.Kind)
-}
-
-func (k *picker) setUnit() {
-	if k.config.Unit != Time {
-		return
-	}
-	sample, unit := k.backlogged[:min(len(k.backlogged), pacer.MaxProducers)], math.Inf(1)
-	k.cheapest = math.Inf(1)
-	for _, p := range sample {
-		if p.first == nil {
-			continue
-		}
-		record := k.recordOf(p.first, false)
-		unit, k.cheapest = min(unit, k.price(record)), min(k.cheapest, k.price(record))
-		// While the prices may be far off, one producer's whole turn could run the queue dry, or overfill it.
-		if _, known := k.consumer.pacer.Cost(record); !known {
-			unit = min(unit, k.consumer.pacer.Aim()/float64(2*k.turn))
-		}
-	}
-	if math.IsInf(unit, 1) {
-		unit = k.consumer.pacer.Price(pacer.Thin)
-		k.cheapest = unit
-	}
-	// A record that overdrew a thousand of the old units would else cost a thousand of the new.
-	if unit > 2*k.leastUnit {
-		for _, p := range sample {
-			k.Forgive(p.flow)
-		}
-		k.leastUnit = unit
-	}
-	k.unit, k.leastUnit = unit, min(k.leastUnit, unit)
-}
-
-// charge is what the scheduler charges for a record.
-func (k *picker) charge(q *Queue, record pacer.Jobs, quick bool) float64 {
-	charge := 1.0
+// price is what the scheduler charges for a record, but for a discount.
+func (k *picker) price(q *Queue, record pacer.Jobs) (price, discount float64) {
+	price = 1
 	switch k.config.Unit {
 	case Bytes:
-		charge = float64(max(q.bytes, 1))
+		price = float64(max(q.bytes, 1))
 	case Time:
-		price := k.price(record) * k.consumer.pacer.Discount(record.Kind, float64(q.producer.peak)*k.cheapest)
-		// The bound keeps the scheduler from going round for long to pay off one record.
-		charge = min(price/k.unit, 1e5) / k.consumer.pacer.Tilt(record.Kind)
-		// So few records' cost is too uncertain to take a producer's credit for long. And the quick lane holds
-		// a whole turn's worth, also while the backlogs' turns are cut short.
-		if quick && record.Kind != pacer.Declared {
-			charge = min(charge*k.unit/k.cheapest, float64(k.turn))
-		}
+		request := pacer.Request{Record: record, Backlog: q.producer.waiting}
+		price, discount = k.consumer.pacer.Price(k.now, request, k.floods)
 	}
-	return charge * k.sharing.replicasOf(q.producer.contender)
+	return price, discount
 }
 
 // pick takes up to most of a queue's records, for as long as it is the producer's turn.
 func (k *picker) pick(q *Queue, quick bool, most int, record pacer.Jobs) {
 	producer, p := q.producer, q.partition
-	cost, _ := k.consumer.pacer.Cost(record)
+	cost := k.consumer.pacer.Work(record)
 	// Longer streaks make for fewer partitions in a transaction. But a consumer may work on its
 	// partitions side by side, so each should have something in the queue.
-	streak := minStreak
-	if k.consumer.pacer.CommitsSeldom() {
-		streak = 1
+	seconds := k.consumer.pacer.Aim() / float64(2*len(k.consumer.partitions))
+	if !k.consumer.pacer.CommitsSeldom() {
+		seconds = max(seconds, min(leastStreak, leastStreakRecords*cost))
 	}
-	streak = max(streak, int(min(k.consumer.pacer.Aim()/cost/float64(2*len(k.consumer.partitions)), maxStreak)))
+	streak := int(min(math.Ceil(seconds/cost), maxStreak))
 	most = min(most, q.waiting, max(streak-int(producer.streak), 1))
 
-	run := Run{
-		Queue: q, Quick: quick, charge: k.charge(q, record, quick), record: record,
-		limits: producer.limits, cap: producer.cap,
+	gained := 0.0 // a flood is owed the turns that it lost to other floods while its window was shut
+	if producer.passedOverAt > 0 && k.config.Unit == Time && k.floods > 1 {
+		gained = k.unit * min(producer.passedOverAt-k.Level(producer.flow), 0) / k.sharing.replicasOf(producer.contender)
 	}
+	producer.passedOverAt = 0
+	price, discount := k.price(q, record)
+	charge := (price - discount) / k.unit * k.sharing.replicasOf(producer.contender)
+	run := Run{Queue: q, Quick: quick, charge: charge, record: record, tab: producer.limits.Tab()}
 	for again := true; again && run.Records < most; {
 		k.Charge(producer.flow, run.charge)
 		run.Records++
 		next, nextQuick := k.Next()
-		again = run.spend(k.now, int(q.bytes)) && next == producer.flow && nextQuick == quick
+		again = run.tab.Spend(k.now, int(q.bytes)) && next == producer.flow && nextQuick == quick
 	}
 	run.Bytes, run.DeclaredSeconds = run.Records*int(q.bytes), float64(run.Records)*float64(q.declaredSeconds)
 
+	if gained += discount * float64(run.Records); gained != 0 {
+		k.consumer.pacer.Gained(k.now, record.Kind, gained, price)
+	}
 	jobs := record.Times(float64(run.Records))
 	for i, reader := range p.readers {
 		run.Wait = max(run.Wait, duration(reader.pacer.Picked(k.now, p.logs[i], jobs, k.rooms[i])))
 	}
-	k.sharing.note(cost*float64(run.Records), run.charge*float64(run.Records)/k.sharing.replicasOf(producer.contender))
+	k.sharing.note(cost*float64(run.Records), (price-discount)*float64(run.Records))
 	k.addPick(p, run, k.rooms)
 	k.nextRound = k.now + roundSpacing
 
-	if record.Kind == pacer.Crowd {
-		producer.inCrowd += float32(run.Records)
-	}
 	producer.streak += int32(run.Records)
 	if int(producer.streak) >= streak {
 		producer.rotate()

@@ -14,8 +14,8 @@ type Queue struct {
 	Key int32
 
 	index     int32 // in partition.queues
-	partition *partition
-	producer  *producer // nil while the queue is empty
+	partition *Partition
+	producer  *Producer // nil while the queue is empty
 	// The producer's queues that can be served form a ring.
 	previous, next *Queue
 
@@ -47,7 +47,7 @@ type Arrival struct {
 
 // Arrived takes new records of a partition.
 func (c *Core) Arrived(t time.Time, id stream.Partition, arrivals []Arrival) {
-	now, p := c.seconds(t), c.partitions[id]
+	now, p := c.Seconds(t), c.partitions[id]
 	c.add(now, p, arrivals)
 	for _, a := range arrivals {
 		a.Queue.producer.meter.at(now).in += float32(a.Records)
@@ -59,10 +59,10 @@ func (c *Core) Arrived(t time.Time, id stream.Partition, arrivals []Arrival) {
 
 // Restored takes the records that a partition had before it was opened.
 func (c *Core) Restored(t time.Time, id stream.Partition, arrivals []Arrival) {
-	c.add(c.seconds(t), c.partitions[id], arrivals)
+	c.add(c.Seconds(t), c.partitions[id], arrivals)
 }
 
-func (c *Core) add(now float64, p *partition, arrivals []Arrival) {
+func (c *Core) add(now float64, p *Partition, arrivals []Arrival) {
 	for _, a := range arrivals {
 		q := a.Queue
 		if q.producer == nil {
@@ -137,7 +137,7 @@ func (c *Core) Hold(q *Queue, hold Hold) {
 
 // attach gives a queue to its producer in the partition's schedule.
 func (c *Core) attach(now float64, q *Queue) {
-	q.producer = c.producer(now, c.scheduleOf(q.partition), q.Producer)
+	q.producer = c.producer(now, c.ScheduleOf(q.partition), q.Producer)
 	q.producer.queues++
 }
 
@@ -179,4 +179,16 @@ func (c *Core) refresh(q *Queue) {
 	producer.link(q, servable && !diverted && !q.parked)
 	producer.update(scheduled - q.scheduled)
 	q.scheduled = scheduled
+}
+
+// Waiting counts the records that some producers have in the owned partitions.
+func (c *Core) Waiting(selected func(name string) bool) (records int64) {
+	for _, p := range c.owned {
+		for _, q := range p.queues {
+			if selected(q.Producer) {
+				records += int64(q.waiting) + int64(q.picked)
+			}
+		}
+	}
+	return records
 }

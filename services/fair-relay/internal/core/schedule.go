@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fairway/fairway/services/fair-relay/internal/limits"
 	"github.com/fairway/fairway/services/fair-relay/internal/pacer"
 	"github.com/fairway/fairway/services/fair-relay/internal/scheduler"
 )
@@ -12,33 +13,29 @@ import (
 // maxRecent is how many producers that have nothing waiting any more a schedule still shows.
 const maxRecent = 1000
 
-// A schedule divides one consumer's time among the producers on those of its partitions that this replica has.
-type schedule struct {
-	*scheduler.Scheduler[*producer]
+// A Schedule divides one consumer's time among the producers on those of its partitions that this replica has.
+type Schedule struct {
+	*scheduler.Scheduler[*Producer]
 	consumer  *consumer
 	turn      int                  // in records
-	producers map[string]*producer // those with queues, or that the scheduler remembers
-	recent    map[string]*producer // the others, for their meters
+	unit      float64              // what the scheduler's 1 stands for, in seconds if it shares time
+	producers map[string]*Producer // those with queues, or that the scheduler remembers
+	recent    map[string]*Producer // the others, for their meters
 
 	// backlogged are the producers that have had more than a turn's worth waiting, and still have some.
-	backlogged []*producer
-	// unit is the price of the cheapest of their records. Costs are charged as multiples of it,
-	// so that a turn is so many records where all cost the same.
-	unit      float64
-	leastUnit float64 // since overdrafts were last forgiven
+	backlogged []*Producer
 
 	limitedAt float64 // when the consumer last had no room for what was waiting
 	sharing   sharing
 }
 
-// A producer is one name's place in a schedule.
-type producer struct {
+// A Producer is one name's place in a schedule.
+type Producer struct {
 	name     string
 	kind     pacer.Kind
-	schedule *schedule
-	flow     *scheduler.Flow[*producer] // nil while the scheduler has no memory of it
+	schedule *Schedule
+	flow     *scheduler.Flow[*Producer] // nil while the scheduler has no memory of it
 	meter    meter
-	inCrowd  float32 // records that have been released as part of pacer.Crowd
 
 	queues  int32
 	streak  int32  // records picked in a row from the first queue
@@ -47,41 +44,52 @@ type producer struct {
 	peak    int // the most that have waited since none did
 	// backlogIndex is its place in schedule.backlogged, counted from 1.
 	backlogIndex int32
-	// listIndex is its place in the last producerList that it was in.
-	listIndex int32
+	// Mark is for whoever looks at the core, to find its own notes on the producer by.
+	Mark int32
+
+	// passedOverAt is the scheduler's Level when it was first passed over since its last release, or 0.
+	passedOverAt float64
 
 	// From the rules.
-	tenant    string    // its own name, if it has none
-	contender uint32    // a hash of its tenant's name, or else of its own
-	limits    []*member // its places under rate limits; the slice is replaced, never changed
-	cap       *commitCap
+	tenant    string // its own name, if it has none
+	contender uint32 // a hash of its tenant's name, or else of its own
+	limits    limits.Place
 	divertTo  string
 	cost      float64
 	paused    bool
 
-	// Other reasons not to serve it for now.
-	awaited           *member // the limit in whose line it waits
-	capped, uncertain bool
+	passedOver bool // in this round, since it has had no room of its own
 }
 
-// scheduleOf returns the schedule for an owned partition.
-func (c *Core) scheduleOf(p *partition) *schedule {
+// ScheduleOf returns the schedule for an owned partition.
+func (c *Core) ScheduleOf(p *Partition) *Schedule {
 	reader := p.readers[c.lead.index]
 	if reader.schedule == nil {
-		reader.schedule = &schedule{
-			Scheduler: scheduler.New[*producer](c.config.Scheduler), consumer: reader, turn: c.config.Scheduler.Records,
-			producers: map[string]*producer{}, recent: map[string]*producer{},
+		reader.schedule = &Schedule{
+			Scheduler: scheduler.New[*Producer](c.config.Scheduler), consumer: reader, turn: c.config.Scheduler.Records,
+			producers: map[string]*Producer{}, recent: map[string]*Producer{}, unit: 1,
 		}
 	}
 	return reader.schedule
 }
 
-func (c *Core) producer(now float64, s *schedule, name string) *producer {
+// timeTurn sets the length of a turn. One longer than half the queue would keep the others out of it.
+func (s *Schedule) timeTurn() {
+	pacer := s.consumer.pacer
+	// All prices may now fall a hundredfold, and what is left of a turn must not grow to a hundred turns with that.
+	if pacer.IsSpeedingUp() && pacer.CommitsQuickly() {
+		s.unit = pacer.RecentJob()
+	}
+	s.SetTurn(min(float64(s.turn)*pacer.RecentJob(), pacer.Aim()/2) / s.unit)
+}
+
+func (c *Core) producer(now float64, s *Schedule, name string) *Producer {
 	p := s.producers[name]
 	if p == nil {
-		p = &producer{name: name, tenant: name, kind: pacer.KindOf(name), schedule: s}
+		p = &Producer{name: name, tenant: name, kind: pacer.KindOf(name), schedule: s}
+		p.limits.Producer = p
 		if earlier := s.recent[name]; earlier != nil {
-			p.meter, p.inCrowd = earlier.meter, earlier.inCrowd
+			p.meter = earlier.meter
 			delete(s.recent, name)
 		}
 		s.producers[name] = p
@@ -93,7 +101,7 @@ func (c *Core) producer(now float64, s *schedule, name string) *producer {
 	return p
 }
 
-func (c *Core) applyRules(now float64, p *producer) {
+func (c *Core) applyRules(now float64, p *Producer) {
 	if c.rules == nil {
 		return
 	}
@@ -102,11 +110,11 @@ func (c *Core) applyRules(now float64, p *producer) {
 	p.divertTo, p.cost, p.paused = settings.DivertTo(), settings.Cost(), settings.Paused()
 	p.tenant, p.contender = settings.Tenant(), contenderHash(place.Tenant, p.kind)
 	p.schedule.Move(p.flow, place)
-	c.applyLimits(now, p, settings)
+	c.limits.Apply(now, &p.limits, p.name, settings)
 }
 
 // link puts a queue at the end of the ring, or takes it out.
-func (p *producer) link(q *Queue, servable bool) {
+func (p *Producer) link(q *Queue, servable bool) {
 	switch {
 	case servable == (q.next != nil):
 	case servable && p.first == nil:
@@ -126,17 +134,17 @@ func (p *producer) link(q *Queue, servable bool) {
 	}
 }
 
-func (p *producer) rotate() { p.first, p.streak = p.first.next, 0 }
+func (p *Producer) rotate() { p.first, p.streak = p.first.next, 0 }
 
 // update tells the scheduler of a change in the records that wait, and whether any of them can be served.
-func (p *producer) update(change int) {
+func (p *Producer) update(change int) {
 	s := p.schedule
 	p.waiting += change
 	p.peak = max(p.peak, p.waiting)
 	if change != 0 {
 		s.Add(p.flow, change)
 	}
-	s.Hold(p.flow, p.waiting > 0 && (p.first == nil || p.paused || p.awaited != nil || p.capped || p.uncertain))
+	s.Hold(p.flow, p.waiting > 0 && (p.first == nil || p.paused || p.limits.IsHeld() || p.passedOver))
 
 	switch listed := p.backlogIndex > 0; {
 	case !listed && p.waiting > s.turn && !p.paused:
@@ -150,9 +158,33 @@ func (p *producer) update(change int) {
 	}
 }
 
+// Wake implements limits.Producer.
+func (p *Producer) Wake() {
+	if p.flow != nil {
+		p.update(0)
+	}
+}
+
+func (p *Producer) backlog(now float64) limits.Backlog {
+	b := limits.Backlog{Records: p.waiting, InRate: p.meter.traffic(now).In}
+	if p.first != nil {
+		b.Bytes, b.Servable = int(p.first.bytes), !p.paused
+	}
+	return b
+}
+
+// notePeak follows a release. The meter then remembers the backlog for as long as it does the records' wait.
+func (p *Producer) notePeak(now float64) {
+	counts := p.meter.at(now)
+	counts.peak = max(counts.peak, float32(p.peak))
+	if p.waiting == 0 {
+		p.peak = 0
+	}
+}
+
 // forgetIdle drops the producers that are no different from new ones.
-func (c *Core) forgetIdle(now float64, s *schedule) {
-	var busy []*producer
+func (c *Core) forgetIdle(now float64, s *Schedule) {
+	var busy []*Producer
 	for flow := s.Forget(); flow != nil; flow = s.Forget() {
 		p := flow.Value
 		p.flow = nil
@@ -171,9 +203,9 @@ func (c *Core) forgetIdle(now float64, s *schedule) {
 }
 
 // age lets the memories of use and of traffic fade.
-func (s *schedule) age(now float64, elapsed time.Duration) {
+func (s *Schedule) age(now float64, elapsed time.Duration) {
 	s.Age(elapsed)
-	maps.DeleteFunc(s.recent, func(_ string, p *producer) bool { return p.meter.isQuiet(now) })
+	maps.DeleteFunc(s.recent, func(_ string, p *Producer) bool { return p.meter.isQuiet(now) })
 }
 
 func appendOnce[T comparable](list []T, item T) []T {

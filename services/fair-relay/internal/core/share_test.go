@@ -18,7 +18,7 @@ func TestAShareGroupIsKeptBusyAndFair(t *testing.T) {
 		"fast jobs":    {pools: 2, size: 2, cost: ms, wait: 1.5},
 		"slow jobs":    {pools: 2, size: 4, cost: 1, wait: 5},
 	} {
-		eachSeed(t, name, func(seed uint64, f figures) {
+		eachSeed(t, name, func(seed uint64, f measures) {
 			w := newWorld(defaults(), 2, 2, seed)
 			w.groups[0].startShare(c.pools, c.size)
 			w.trickle(2, 30*ms)
@@ -30,7 +30,7 @@ func TestAShareGroupIsKeptBusyAndFair(t *testing.T) {
 			f.add("busy at first", w.busy(10, 50)/members)
 			f.add("p99 wait afterwards", p99(w.waits(50, 100)))
 			f.add("busy afterwards", w.busy(50, 100)/members)
-		}, func(f figures) {
+		}, func(f measures) {
 			scene{}.limits(max(5, 2*c.wait), 0.75, c.wait, 0.95).judge(f)
 		})
 	}

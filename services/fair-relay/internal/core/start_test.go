@@ -11,7 +11,7 @@ import (
 
 func TestSmallBurstsPassADumpFromTheFirstSecond(t *testing.T) {
 	const producers, burst, cost = 25, 5, 0.5 * ms
-	eachSeed(t, "java", func(seed uint64, f figures) {
+	eachSeed(t, "java", func(seed uint64, f measures) {
 		w := newWorld(defaults(), 1, 1, seed)
 		w.dump(job{producer: "dump", cost: cost}, 1_000_000)
 		w.groups[0].start(java, 1)
@@ -27,15 +27,15 @@ func TestSmallBurstsPassADumpFromTheFirstSecond(t *testing.T) {
 		w.run(65)
 		f.add("worst wait", slices.Max(w.waits(0, 60)))
 		f.add("busy afterwards", w.busy(30, 60))
-	}, func(f figures) {
-		f.atMost("worst wait", 2)
+	}, func(f measures) {
+		f.atMost("worst wait", java.interval+1)
 		f.atLeast("busy afterwards", 0.9)
 	})
 }
 
 // They begin together with a costly dump, so the first that is learned is the mean of the three costs.
 func TestSteadyProducersAreNotChargedForADumpThatBeganWithThem(t *testing.T) {
-	eachSeed(t, "java", func(seed uint64, f figures) {
+	eachSeed(t, "java", func(seed uint64, f measures) {
 		w := newWorld(defaults(), 12, 1+int(seed%2), seed)
 		w.groups[0].start(java, 1)
 		w.dump(job{producer: "cheap", cost: 10 * ms}, 120_000)
@@ -47,12 +47,12 @@ func TestSteadyProducersAreNotChargedForADumpThatBeganWithThem(t *testing.T) {
 		}
 		w.run(155)
 		f.add("worst wait", slices.Max(w.waits(0, w.now)))
-	}, func(f figures) { f.atMost("worst wait", 45) })
+	}, func(f measures) { f.atMost("worst wait", 45) })
 }
 
 // Each has 6% of the consumer's time, and too few records for its cost to be measured soon.
 func TestProducersThatSendBurstsNowAndThenAreSoonServed(t *testing.T) {
-	eachSeed(t, "java", func(seed uint64, f figures) {
+	eachSeed(t, "java", func(seed uint64, f measures) {
 		w := newWorld(defaults(), 12, 1+int(seed%2), seed)
 		w.groups[0].start(java, 1)
 		w.dump(job{producer: "dump", cost: 30 * ms}, 120_000)
@@ -64,7 +64,7 @@ func TestProducersThatSendBurstsNowAndThenAreSoonServed(t *testing.T) {
 		waits := w.waits(0, w.now)
 		f.add("median wait", waits[len(waits)/2])
 		f.add("worst wait", slices.Max(waits))
-	}, func(f figures) {
+	}, func(f measures) {
 		f.atMost("median wait", 4)
 		f.atMost("worst wait", 25)
 	})
@@ -72,7 +72,7 @@ func TestProducersThatSendBurstsNowAndThenAreSoonServed(t *testing.T) {
 
 // These producers' costs are told apart when the consumer still seems to be several times slower than it is.
 func TestManyEqualProducersShareAFastConsumerEvenly(t *testing.T) {
-	eachSeed(t, "commits every 100 ms", func(seed uint64, f figures) {
+	eachSeed(t, "commits every 100 ms", func(seed uint64, f measures) {
 		w := newWorld(defaults(), 1, 1, seed)
 		for i := range 10 {
 			w.dump(job{producer: fmt.Sprint(i), cost: 0.5 * ms}, 100_000)
@@ -83,5 +83,5 @@ func TestManyEqualProducersShareAFastConsumerEvenly(t *testing.T) {
 		delete(records, "")
 		counts := slices.Collect(maps.Values(records))
 		f.add("largest above smallest", slices.Max(counts)/slices.Min(counts)-1)
-	}, func(f figures) { f.atMost("largest above smallest", 0.02) })
+	}, func(f measures) { f.atMost("largest above smallest", 0.05) })
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	relayv1 "github.com/fairway/fairway/proto/fairway/relay/v1"
-	"github.com/fairway/fairway/services/fair-relay/internal/core"
+	"github.com/fairway/fairway/services/fair-relay/internal/figures"
 )
 
-func (w *world) view() core.View {
+func (w *world) view() figures.View {
 	return w.replicas[0].Inspect(w.clock(), func(string) bool { return true })
 }
 
@@ -77,5 +77,37 @@ func BenchmarkViewOf100000Producers(b *testing.B) {
 	w.run(1)
 	for b.Loop() {
 		w.view()
+	}
+}
+
+func TestWhatCommitsDontShowIsCalledUnknown(t *testing.T) {
+	w := newWorld(defaults(), 4, 1, 0)
+	w.groups[0].start(spring, 1)
+	w.trickle(2, 30*ms)
+	w.dump(job{producer: "dump", cost: 30 * ms}, 100_000)
+	w.run(30)
+	assert.False(t, w.view().Consumers[0].GetQueueUnknown())
+	assert.False(t, w.view().UnderShare.GetUnknown())
+
+	w.groups[0].consumers[0].slowdown = 1000
+	w.run(6)
+	assert.True(t, w.view().Consumers[0].GetQueueUnknown())
+	assert.True(t, w.producer("dump").GetFlow().GetWaitUnknown())
+}
+
+func TestSlowCommitsAreNamedOnlyWhileRecordsWaitForThem(t *testing.T) {
+	for _, c := range []struct {
+		client
+		dump  int
+		named bool
+	}{{java, 100_000, true}, {java, 0, false}, {java.every(0.1), 100_000, false}} {
+		w := newWorld(defaults(), 4, 1, 0)
+		w.groups[0].start(c.client, 1)
+		w.trickle(2, 30*ms)
+		if c.dump > 0 {
+			w.dump(job{producer: "dump", cost: 30 * ms}, c.dump)
+		}
+		w.run(60)
+		assert.Equal(t, c.named, w.view().Consumers[0].GetSlowCommits(), "%+v", c)
 	}
 }

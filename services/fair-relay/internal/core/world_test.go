@@ -7,10 +7,14 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/fairway/fairway/pkg/day"
 	"github.com/fairway/fairway/pkg/stream"
 	relayv1 "github.com/fairway/fairway/proto/fairway/relay/v1"
 	storagev1 "github.com/fairway/fairway/proto/fairway/storage/v1"
 	"github.com/fairway/fairway/services/fair-relay/internal/core"
+	"github.com/fairway/fairway/services/fair-relay/internal/figures"
 	"github.com/fairway/fairway/services/fair-relay/internal/pacer"
 	"github.com/fairway/fairway/services/fair-relay/internal/rules"
 	"github.com/fairway/fairway/services/fair-relay/internal/scheduler"
@@ -21,7 +25,7 @@ const ms = 0.001
 func defaults() core.Config {
 	return core.Config{
 		Groups: []string{"workers"}, Unit: core.Time,
-		Scheduler: scheduler.Config{Records: 10, MinShare: 0.05}, Pacer: pacer.Config{MaxWindow: 50_000},
+		Scheduler: scheduler.Config{Records: 10, MinShare: 0.05}, Pacer: pacer.Config{MaxWindow: 100_000},
 	}
 }
 
@@ -42,6 +46,8 @@ type world struct {
 	small          []*job // every job of the small producers
 	started        []*job // by the first group
 	diverted       int
+	controlBytes   int
+	day            *day.Day // that is being played, if any
 }
 
 // A job is a record.
@@ -52,6 +58,7 @@ type job struct {
 	sent, started  float64 // the second is 0 until the first group starts on it
 	offset         int64
 	released       float64
+	batch          int // of the day
 }
 
 // A backlog is jobs that are alike, and that wait in a queue.
@@ -79,13 +86,16 @@ type queue struct {
 
 type replica struct {
 	*core.Core
-	id    string
-	timer int // counts the timers, of which only the last is valid
-	dead  bool
+	*figures.Figures
+	id   string
+	dead bool
+
+	wakeAt, beatAt float64
 }
 
+// newWorld returns one in which the target is a plain topic, if there are no replicas.
 func newWorld(config core.Config, partitions, replicas int, seed uint64) *world {
-	w := &world{config: config, rng: rand.New(rand.NewPCG(seed, 0)), writeTime: 8 * ms, rules: rules.NewSet(nil, "")}
+	w := &world{config: config, rng: rand.New(rand.NewPCG(seed, 0)), writeTime: 15 * ms, rules: rules.NewSet(nil, "")}
 	w.smallProducers = 20
 	w.epoch = time.Unix(1_800_000_000+w.rng.Int64N(1000), 0)
 	for i := range partitions {
@@ -98,8 +108,8 @@ func newWorld(config core.Config, partitions, replicas int, seed uint64) *world 
 	for range replicas {
 		w.startReplica()
 	}
-	for i, p := range w.partitions {
-		w.move(p, w.replicas[i%replicas])
+	for i := 0; replicas > 0 && i < partitions; i++ {
+		w.move(w.partitions[i], w.replicas[i%replicas])
 	}
 	return w
 }
@@ -134,7 +144,7 @@ func (w *world) run(seconds float64) {
 // startReplica starts one without partitions. It does what the driver does.
 func (w *world) startReplica() *replica {
 	r := &replica{Core: core.New(w.clock(), w.config), id: fmt.Sprint(len(w.replicas))}
-	w.replicas = append(w.replicas, r)
+	r.Figures, w.replicas = figures.Of(r.Core), append(w.replicas, r)
 	r.SetRules(w.clock(), w.rules)
 	whileAlive := func(pause func() float64) func() float64 {
 		return func() float64 {
@@ -159,7 +169,7 @@ func (w *world) startReplica() *replica {
 				described = w.now
 				members, sizes := g.members()
 				r.Assigned(w.clock(), i, members)
-				r.Pooled(i, sizes)
+				r.Pooled(w.clock(), i, sizes)
 			}
 			w.step(r)
 		})
@@ -171,6 +181,12 @@ func (w *world) startReplica() *replica {
 func (w *world) beat(from *replica) {
 	beat := &storagev1.Heartbeat{Id: from.id}
 	from.FillHeartbeat(w.clock(), beat)
+	const envelope = 200 // the replica's id, address and version, the record's key, and Kafka's batch header
+	if size := proto.Size(beat); size > proto.Size(&storagev1.Heartbeat{Id: from.id}) || w.now > from.beatAt+2 {
+		from.beatAt, w.controlBytes = w.now, w.controlBytes+size+envelope
+	} else {
+		return
+	}
 	w.after(w.about(10*ms), func() {
 		for _, r := range w.replicas {
 			if !r.dead {
@@ -221,13 +237,14 @@ func (w *world) step(r *replica) {
 			}
 		})
 	}
-	r.timer++
-	timer := r.timer
-	w.after(ready.Wake.Seconds(), func() {
-		if r.timer == timer {
-			w.step(r)
-		}
-	})
+	if at := w.now + ready.Wake.Seconds(); r.wakeAt <= w.now || at < r.wakeAt-ms/10 {
+		r.wakeAt = at
+		w.after(ready.Wake.Seconds(), func() {
+			if r.wakeAt == at {
+				w.step(r)
+			}
+		})
+	}
 }
 
 func (w *world) write(r *replica, release *core.Release) {
@@ -246,8 +263,8 @@ func (w *world) write(r *replica, release *core.Release) {
 				w.diverted++
 				continue
 			}
-			j.offset, j.cost, j.released = span.To, w.about(j.cost), w.now
-			p.jobs, span.To, p.end = append(p.jobs, j), span.To+1, span.To+1
+			w.append(p, j, span.To)
+			span.To++
 		}
 		if len(q.waiting) > 0 {
 			run.NextArrivedAt = w.tally(q.waiting[0].job, 0).ArrivedAt
@@ -255,7 +272,20 @@ func (w *world) write(r *replica, release *core.Release) {
 	}
 	r.Written(w.clock(), release, core.Outcome{Span: span, MaxBytes: 1 << 20})
 	w.step(r)
-	w.after(w.about(2*ms), func() {
+	w.wakeConsumers()
+}
+
+// append puts a job in the target.
+func (w *world) append(p *partition, j *job, offset int64) {
+	if w.day == nil {
+		j.cost = w.about(j.cost)
+	}
+	j.offset, j.released = offset, w.now
+	p.jobs, p.end = append(p.jobs, j), offset+1
+}
+
+func (w *world) wakeConsumers() {
+	w.after(w.about(5*ms), func() {
 		for _, g := range w.groups {
 			g.wake()
 		}
@@ -276,6 +306,13 @@ func (q *queue) pop() *job {
 }
 
 func (w *world) send(p *partition, b backlog) {
+	if p.owner == nil {
+		b.sent = w.now
+		for plain := (queue{waiting: []backlog{b}}); len(plain.waiting) > 0; {
+			w.append(p, plain.pop(), p.end)
+		}
+		return
+	}
 	i, known := p.keys[b.producer]
 	if !known {
 		i = len(p.queues)
@@ -299,8 +336,16 @@ func (w *world) dump(j job, count int, indexes ...int) {
 	for _, p := range partitions {
 		w.send(p, backlog{job: j, count: count / len(partitions)})
 	}
+	w.sent()
+}
+
+// sent follows send.
+func (w *world) sent() {
 	for _, r := range w.replicas {
 		w.step(r)
+	}
+	if len(w.replicas) == 0 {
+		w.wakeConsumers()
 	}
 }
 
@@ -313,17 +358,13 @@ func (w *world) trickle(rate, cost float64) {
 
 // sendSmall sends some jobs whose waits are measured, each to any partition.
 func (w *world) sendSmall(producer string, count int, cost float64) {
-	var owners []*replica
 	for range count {
 		j := &job{producer: producer, cost: cost, sent: w.now}
 		w.small = append(w.small, j)
 		p := w.partitions[w.rng.IntN(len(w.partitions))]
 		w.send(p, backlog{job: *j, count: 1, first: j})
-		owners = append(owners, p.owner)
 	}
-	for _, r := range slices.Compact(owners) {
-		w.step(r)
-	}
+	w.sent()
 }
 
 func (w *world) setRules(all ...*relayv1.Rule) {
@@ -406,5 +447,7 @@ func (e *events) Pop() any {
 	e.heap = e.heap[:len(e.heap)-1]
 	return last
 }
+
+func p95(waits []float64) float64 { return waits[len(waits)*95/100] }
 
 func p99(waits []float64) float64 { return waits[len(waits)*99/100] }

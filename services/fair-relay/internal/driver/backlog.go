@@ -12,7 +12,7 @@ import (
 	"github.com/fairway/fairway/pkg/service"
 	"github.com/fairway/fairway/pkg/stream"
 	relayv1 "github.com/fairway/fairway/proto/fairway/relay/v1"
-	"github.com/fairway/fairway/services/fair-relay/internal/core"
+	"github.com/fairway/fairway/services/fair-relay/internal/figures"
 )
 
 const (
@@ -72,7 +72,7 @@ func (d *Driver) publishBacklog(ctx context.Context) {
 		for i, c := range companions {
 			failed = cmp.Or(failed, c.commit(client, d.Source, offsets[i]))
 		}
-		return max(backlogInterval, min(core.TimeBetweenLooks(queues), backlogLife/2)), failed
+		return max(backlogInterval, min(figures.TimeBetweenLooks(queues), backlogLife/2)), failed
 	})
 }
 
@@ -86,7 +86,7 @@ func (d *Driver) countBacklog(ends map[int32]int64) (offsets []map[int32]kafka.C
 			unread[d.partition(index)] = max(end-m.backlog.readTo, 0)
 		}
 	}
-	all, queues := d.core.Runnable(time.Now(), unread)
+	all, queues := d.figures.Runnable(time.Now(), unread)
 	for range d.Core.Groups {
 		offsets = append(offsets, map[int32]kafka.Commit{})
 	}

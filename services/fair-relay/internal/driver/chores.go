@@ -5,7 +5,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/fairway/fairway/services/fair-relay/internal/core"
+	"github.com/fairway/fairway/services/fair-relay/internal/figures"
 	"github.com/fairway/fairway/services/fair-relay/internal/pacer"
 )
 
@@ -34,16 +34,16 @@ func (w *worker) doChores(now time.Time) error {
 	w.snapshots.takeIfDue(now, exposure)
 	w.Janitor.Report(w.owner.Partition, exposure.From)
 
-	var status core.PartitionStatus
+	var status figures.PartitionStatus
 	var stats map[string]pacer.ConsumerStats
 	w.step(func(now time.Time) {
 		w.mailbox.progress.intakePaused, w.mailbox.progress.namesProblem = w.isIntakePaused(), w.names.problem
-		status, stats = w.core.PartitionStatus(now, w.id), w.core.Stats(w.id)
+		status, stats = w.figures.PartitionStatus(now, w.id), w.core.Stats(w.id)
 	})
 	w.consumerStats = storeStats(w.Core.Groups, stats)
 	w.logGroups(status.Groups)
 
-	if now.Sub(w.surveyedAt) >= core.TimeBetweenLooks(len(w.queues.byName)) {
+	if now.Sub(w.surveyedAt) >= figures.TimeBetweenLooks(len(w.queues.byName)) {
 		w.survey, w.surveyedAt = w.queues.survey(), now
 	}
 	report := w.survey

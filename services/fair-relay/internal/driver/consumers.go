@@ -8,7 +8,7 @@ import (
 
 	"github.com/fairway/fairway/pkg/service"
 	storagev1 "github.com/fairway/fairway/proto/fairway/storage/v1"
-	"github.com/fairway/fairway/services/fair-relay/internal/core"
+	"github.com/fairway/fairway/services/fair-relay/internal/figures"
 	"github.com/fairway/fairway/services/fair-relay/internal/pacer"
 )
 
@@ -26,7 +26,7 @@ func loadStats(state *storagev1.RelayState) map[string]pacer.ConsumerStats {
 		}
 		// A rate on one partition only limits the cost, since the consumer may have read others too.
 		if rate := stored.GetRecordsPerSecond(); len(stats.Costs) == 0 && rate > 0 {
-			stats.Costs = []pacer.LearnedCost{{Kind: pacer.Crowd, Mean: 0.5 / rate, Deviation: 0.25 / rate}}
+			stats.Costs = []pacer.LearnedCost{{Kind: pacer.Unnamed, Mean: 0.5 / rate, Deviation: 0.25 / rate}}
 		}
 		all[stored.GetGroup()] = stats
 	}
@@ -52,7 +52,7 @@ func storeStats(groups []string, all map[string]pacer.ConsumerStats) (stored []*
 }
 
 // logGroups names the groups that hold the partition up.
-func (w *worker) logGroups(statuses map[string]core.GroupStatus) {
+func (w *worker) logGroups(statuses map[string]figures.GroupStatus) {
 	for group, status := range statuses {
 		if w.groupTroubles[group] == nil {
 			w.groupTroubles[group] = &service.Trouble{Log: w.log}

@@ -27,7 +27,7 @@ func TestAStoredRateBecomesALimitOnTheCost(t *testing.T) {
 	var state storagev1.RelayState
 	require.NoError(t, proto.Unmarshal([]byte(stored), &state))
 	want := pacer.ConsumerStats{
-		Interval: 5, Costs: []pacer.LearnedCost{{Kind: pacer.Crowd, Mean: 0.25, Deviation: 0.125}},
+		Interval: 5, Costs: []pacer.LearnedCost{{Kind: pacer.Unnamed, Mean: 0.25, Deviation: 0.125}},
 	}
 	assert.Equal(t, want, loadStats(&state)["w"])
 }

@@ -22,6 +22,7 @@ import (
 	storagev1 "github.com/fairway/fairway/proto/fairway/storage/v1"
 	"github.com/fairway/fairway/services/fair-relay/internal/control"
 	"github.com/fairway/fairway/services/fair-relay/internal/core"
+	"github.com/fairway/fairway/services/fair-relay/internal/figures"
 	"github.com/fairway/fairway/services/fair-relay/internal/janitor"
 	"github.com/fairway/fairway/services/fair-relay/internal/metrics"
 	"github.com/fairway/fairway/services/fair-relay/internal/snapshot"
@@ -64,6 +65,7 @@ type Driver struct {
 
 	mu        sync.Mutex // guards the rest
 	core      *core.Core
+	figures   *figures.Figures
 	timer     *time.Timer // for the core's next call
 	workers   map[int32]*mailbox
 	logStarts map[int32]int64 // the first offsets of the target's partitions
@@ -94,7 +96,7 @@ func New(config Config) *Driver {
 		Config: config, nameOf: config.Producer.Func(config.Schemas), core: core.New(time.Now(), config.Core),
 		workers: map[int32]*mailbox{}, logStarts: map[int32]int64{},
 	}
-	d.timer = time.NewTimer(0)
+	d.figures, d.timer = figures.Of(d.core), time.NewTimer(0)
 	return d
 }
 
@@ -159,10 +161,10 @@ func (d *Driver) Heard(beat *storagev1.Heartbeat) {
 }
 
 // Inspect looks at the partitions that are at work, and at those of their producers that are wanted, if that isn't nil.
-func (d *Driver) Inspect(wanted func(name string) bool) core.View {
+func (d *Driver) Inspect(wanted func(name string) bool) figures.View {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	view := d.core.Inspect(time.Now(), wanted)
+	view := d.figures.Inspect(time.Now(), wanted)
 	for _, p := range view.Partitions {
 		progress := d.workers[p.GetIndex()].progress
 		p.LowWaterMark, p.OutputEnd = progress.lowWaterMark, progress.outputEnd
@@ -178,15 +180,15 @@ func (d *Driver) Inspect(wanted func(name string) bool) core.View {
 }
 
 // ProducerStatuses implements metrics.Replica.
-func (d *Driver) ProducerStatuses(names []string) (named map[string]core.ProducerStatus, rest core.ProducerStatus) {
+func (d *Driver) ProducerStatuses(names []string) (map[string]figures.ProducerStatus, figures.ProducerStatus) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.core.ProducerStatuses(time.Now(), names)
+	return d.figures.ProducerStatuses(time.Now(), names)
 }
 
 // TenantStatuses implements metrics.Replica.
-func (d *Driver) TenantStatuses(most int) (largest []core.TenantStatus, rest *core.TenantStatus) {
+func (d *Driver) TenantStatuses(most int) (largest []figures.TenantStatus, rest *figures.TenantStatus) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.core.TenantStatuses(time.Now(), most)
+	return d.figures.TenantStatuses(time.Now(), most)
 }

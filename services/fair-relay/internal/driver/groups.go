@@ -40,7 +40,8 @@ type groupWatch struct {
 	members    map[stream.Partition]string
 	positions  map[int32]*groupPosition
 	share      *shareWatch // unused unless it is a share group
-	told       int         // the driver's takeovers when the core last got every position
+	onSource   sourceWatch
+	told       int // the driver's takeovers when the core last got every position
 }
 
 // A groupPosition is where a group is on one partition.
@@ -78,9 +79,14 @@ func (w *groupWatch) look(client *kafka.Client) (pause time.Duration, err error)
 	if err != nil {
 		return 0, err
 	}
+	if members != nil {
+		if err := w.watchSource(client, indexes, members); err != nil {
+			return 0, err
+		}
+	}
 	w.step(func(now time.Time) {
 		if describing != nil {
-			w.core.Rebalancing(w.index)
+			w.core.Rebalancing(now, w.index)
 		}
 		if members != nil {
 			w.members = members
@@ -89,7 +95,7 @@ func (w *groupWatch) look(client *kafka.Client) (pause time.Duration, err error)
 		if members != nil {
 			w.core.Assigned(now, w.index, members)
 			if client.IsShareGroup(w.name) {
-				w.core.Pooled(w.index, sizes)
+				w.core.Pooled(now, w.index, sizes)
 			}
 		}
 		pause = w.core.PollInterval(now, w.index)

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fairway/fairway/services/fair-relay/internal/core"
+	"github.com/fairway/fairway/services/fair-relay/internal/figures"
 )
 
 // A look is the series that take a pass over every producer. Scrapes share it for a while, so that
@@ -35,7 +35,7 @@ func (m *Metrics) look(reports map[int32]Report) series {
 	}
 	m.collectProducers(l.series.add, reports)
 	m.collectTenants(l.series.add)
-	l.expires = time.Now().Add(core.TimeBetweenLooks(view.Queues))
+	l.expires = time.Now().Add(figures.TimeBetweenLooks(view.Queues))
 	return l.series
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/fairway/fairway/services/fair-relay/internal/core"
+	"github.com/fairway/fairway/services/fair-relay/internal/figures"
 	"github.com/fairway/fairway/services/fair-relay/internal/spool"
 )
 
@@ -27,7 +27,7 @@ type Report struct {
 	Exposed       time.Time // the earliest timestamp of a stored record that is in no snapshot
 	SnapshotAt    time.Time // of the last complete one, or of the takeover; zero without S3
 	SnapshotBytes int64
-	Groups        map[string]core.GroupStatus
+	Groups        map[string]figures.GroupStatus
 }
 
 // All returns the partition's whole backlog.
@@ -69,11 +69,11 @@ func age(t time.Time) float64 {
 
 // A Replica has the figures that aren't one partition's alone.
 type Replica interface {
-	Inspect(wanted func(name string) bool) core.View
+	Inspect(wanted func(name string) bool) figures.View
 	// ProducerStatuses returns the figures of some producers, and of all the others together.
-	ProducerStatuses(names []string) (named map[string]core.ProducerStatus, rest core.ProducerStatus)
+	ProducerStatuses(names []string) (named map[string]figures.ProducerStatus, rest figures.ProducerStatus)
 	// TenantStatuses returns the figures of up to so many tenants, and of all the others together.
-	TenantStatuses(most int) (largest []core.TenantStatus, rest *core.TenantStatus)
+	TenantStatuses(most int) (largest []figures.TenantStatus, rest *figures.TenantStatus)
 }
 
 // Metrics are the relay's own metrics. They are safe to share.

@@ -4,7 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fairway/fairway/pkg/extract"
-	"github.com/fairway/fairway/services/fair-relay/internal/core"
+	"github.com/fairway/fairway/services/fair-relay/internal/figures"
 )
 
 func gauge(name, help string, labels ...string) *prometheus.Desc {
@@ -97,7 +97,7 @@ func (r Report) collect(emit emitter, partition string, all Backlog) {
 	}
 }
 
-func (b Backlog) collect(emit emitter, kind string, status core.ProducerStatus) {
+func (b Backlog) collect(emit emitter, kind string, status figures.ProducerStatus) {
 	emit(producerLoad, status.Load, kind, extract.Printable(b.Producer))
 	emit(producerWait, status.Wait, kind, extract.Printable(b.Producer))
 	if status.Cost > 0 {

@@ -4,7 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fairway/fairway/pkg/extract"
-	"github.com/fairway/fairway/services/fair-relay/internal/core"
+	"github.com/fairway/fairway/services/fair-relay/internal/figures"
 )
 
 func tenantGauge(name, help string) *prometheus.Desc {
@@ -31,7 +31,7 @@ func (m *Metrics) collectTenants(emit emitter) {
 	}
 }
 
-func collectTenant(emit emitter, kind string, t core.TenantStatus) {
+func collectTenant(emit emitter, kind string, t figures.TenantStatus) {
 	name := extract.Printable(t.Name)
 	emit(tenantRecords, float64(t.Backlog), kind, name)
 	emit(tenantAge, t.Oldest, kind, name)

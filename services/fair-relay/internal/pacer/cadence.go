@@ -6,73 +6,105 @@ import (
 	"slices"
 )
 
-// assumedInterval is the commit interval of a consumer that has yet to show its own. It is most clients' default.
-const assumedInterval = 5
+const (
+	// assumedInterval is the commit interval of a consumer that has yet to show its own. It is most clients' default.
+	assumedInterval = 5
+	// commitLead leaves time for a fetch before a commit, and for that commit to come a little early.
+	commitLead = 0.15
+)
 
 // cadence is when a consumer commits.
 type cadence struct {
-	joined float64   // about when it joined its group; 0 if it is no member
-	last   float64   // the time of the last commit; 0 if none has been seen
-	gaps   []float64 // between the latest commits
-	waits  []float64 // the same, but only from when there was something to commit
+	joined float64 // about when it joined its group; 0 if it is no member
+	last   float64 // the time of the last commit; 0 if none has been seen
+	// Of the latest commits: the gaps between them, the same from when there was something to commit, and their sizes.
+	gaps, waits, sizes latest
 
-	interval float64 // how long records usually stay uncommitted; 0 if that isn't known
-	median   float64
-	period   float64 // the beat of its commits; 0 if that isn't known
+	// lateUntil is until when a late commit casts doubt on the next ones.
+	lateUntil float64
+	seen      bool    // whether this replica has seen a commit of it, or of a consumer that it has replaced
+	wait      float64 // how long records usually stay uncommitted; 0 if that isn't known
+	period    float64 // the beat of its commits; 0 if that isn't known
 }
 
-func (c *cadence) note(now, waited float64) {
-	c.waits = appendLatest(c.waits, waited)
+// latest are the last few values of something.
+type latest []float64
+
+// add returns them in order of size. It leaves the old array alone, which another consumer's cadence may share.
+func (l *latest) add(value float64) (sorted []float64) {
+	const kept = 8
+	*l = append(slices.Clone((*l)[max(len(*l)-kept+1, 0):]), value)
+	return slices.Sorted(slices.Values(*l))
+}
+
+func (c *cadence) note(now, waited, records float64) {
+	c.seen = true
+	c.sizes.add(records)
+	waits := c.waits.add(max(waited, timingNoise))
 	// The second longest: one long pause is an outage, and two are a habit.
-	waits := slices.Sorted(slices.Values(c.waits))
-	c.interval = max(waits[len(waits)-1-min(len(waits)/3, 1)], 0.001)
-	c.median = waits[len(waits)/2]
+	c.wait = waits[len(waits)-1-min(len(waits)/3, 1)]
+	if len(waits) == 1 { // it may have been about to commit anyway
+		c.wait = max(c.wait, assumedInterval)
+	}
+	// A long first wait is likely to be a whole interval, from when the member joined.
+	sinceJoining := now - c.joined - noticeTime
+	if len(waits) == 1 && waited > assumedInterval && sinceJoining < 1.5*waited {
+		c.period = max(sinceJoining, waited)
+	}
 	if c.last > 0 {
 		// One of the shortest: a commit is late when a job holds it up, and unseen when it repeats the last offsets.
-		c.gaps = appendLatest(c.gaps, now-c.last)
-		c.period = slices.Sorted(slices.Values(c.gaps))[len(c.gaps)/4]
+		gaps := c.gaps.add(now - c.last)
+		c.period = gaps[len(gaps)/4]
 	}
 	c.last = now
 }
 
-func appendLatest(values []float64, value float64) []float64 {
-	const kept = 8
-	return append(slices.Clone(values[max(len(values)-kept+1, 0):]), value)
-}
+// patience is how long a commit may take to come.
+func (c *cadence) patience() float64 { return cmp.Or(c.wait, assumedInterval) }
+
+// interval is the time between commits, but for those that long batches have held up. What is allowed in proportion
+// to it goes by this one: a queue that has grown too long would otherwise justify a longer one.
+func (c *cadence) interval() float64 { return min(c.patience(), cmp.Or(c.period, math.Inf(1))) }
+
+// isSlow reports whether there is much to gain by timing a release for the next commit.
+func (c *cadence) isSlow() bool { return c.interval() > 4*commitLead }
 
 // untilNext is how soon the next commit is expected. It is 0 if that may be at any moment.
 func (c *cadence) untilNext(now float64) float64 {
-	period := cmp.Or(c.period, max(c.interval, assumedInterval))
-	last := cmp.Or(c.last, c.joined)
-	// It commits when it is done, or all the time.
-	if last == 0 || c.interval > 0 && period > 5*c.interval || period < 2*leastProbeLead {
+	period, last := cmp.Or(c.period, c.patience()), cmp.Or(c.last, c.joined)
+	if !c.isSlow() {
 		return 0
+	}
+	if last == 0 {
+		return period
 	}
 	since := now - last
 	phase := math.Mod(since, period)
-	if since > period && phase < 2*leastProbeLead { // it is late
+	if since > period && phase < 2*commitLead { // it is late
 		return 0
 	}
 	return period - phase
 }
 
-// isQuiet reports whether the consumer commits at a slow beat, and the next commit is at least that far off.
-func (c *cadence) isQuiet(now, seconds float64) bool {
-	since := now - c.last
-	late := since > c.period && since < 2*c.period && c.interval > 0 // it may be finishing a batch
-	return c.period >= 4*seconds && !late && c.untilNext(now) > seconds
+// batch is a number of records that the consumer may be waiting for, as its latest commits have all had that many.
+func (c *cadence) batch() float64 {
+	if len(c.sizes) == 0 {
+		return math.Inf(1)
+	}
+	return slices.Min(c.sizes)
 }
 
-// shortest is the interval, but for the commits that long batches have held up. What is allowed in proportion
-// to the interval goes by this one. A queue that has grown too long would otherwise justify a longer one.
-func (c *cadence) shortest() float64 {
-	return min(cmp.Or(c.interval, assumedInterval), cmp.Or(c.period, math.Inf(1)))
-}
-
-// beyondUsual is how much more seldom the consumer commits than most do.
-func (c *cadence) beyondUsual() float64 { return max(c.shortest()-assumedInterval, 0) }
-
-// typical is the median time that the consumer takes to commit something.
-func (c *cadence) typical() float64 {
-	return cmp.Or(c.median, c.interval, assumedInterval)
+// PollInterval is how soon the consumer's offsets should be looked up again. The time of a commit is what costs are
+// learned from, so it matters most while records are being held back, and when a commit is about to come.
+func (p *Pacer) PollInterval(now float64) float64 {
+	const leisurely = 0.2
+	c := &p.cadence
+	switch {
+	case c.period > 0 && now-c.last < c.period && c.untilNext(now) > leisurely+commitLead:
+		return leisurely
+	case now-p.since.heldAt < 1:
+		return max(0.01, min(p.aim()/8, 0.025))
+	default:
+		return leisurely / 2
+	}
 }

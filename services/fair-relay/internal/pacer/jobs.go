@@ -1,73 +1,63 @@
 package pacer
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
 )
 
-// A Kind is records that are taken to cost the same: those of one producer, or one of the constants.
+// A Kind is one producer's records, or one of the constants.
 // Kinds are stored and sent to other replicas, so their numbers never change.
 type Kind uint64
 
 const (
-	// Thin is the records of all producers that have never had a backlog.
-	Thin Kind = iota
-	// Crowd is the records of backlogged producers that are too many to be told apart.
-	Crowd
-	// Declared is the records that state their cost. What is learned for them is the
+	// Unnamed is records whose producers aren't known. They are taken for usual ones.
+	Unnamed Kind = 1
+	// Declared stands for all the records that state their cost. What is learned for them is the
 	// time that a declared second really takes, so a wrong unit can't flood the consumer.
-	Declared
-
-	sharedKinds = 3
+	Declared Kind = 2
 )
 
 // KindOf returns a producer's own kind.
-func KindOf(producer string) Kind { return Kind(max(xxhash.Sum64String(producer), sharedKinds)) }
+func KindOf(producer string) Kind { return max(Kind(xxhash.Sum64String(producer)), Declared+1) }
 
-// Jobs are records of one kind. The numbers have fractions, because a commit may fall inside a batch of several kinds.
+// Largest returns up to so many kinds, those with the most work first.
+func Largest(work map[Kind]float64, most int) []Kind {
+	kinds := slices.SortedFunc(maps.Keys(work), func(a, b Kind) int {
+		return cmp.Or(cmp.Compare(work[b], work[a]), cmp.Compare(a, b))
+	})
+	return kinds[:min(len(kinds), most)]
+}
+
+// Jobs are records of one kind. The numbers have fractions, because a commit may fall inside another replica's report.
 type Jobs struct {
 	Kind            Kind
 	Records         float64
-	DeclaredSeconds float64 // of all of them together, if their kind is Declared
+	DeclaredSeconds float64 // of all of them together, if they state their cost
+	Quick           bool    // whether their producer is under its share
 }
 
 // Times returns that many times as much.
 func (j Jobs) Times(factor float64) Jobs {
-	return Jobs{Kind: j.Kind, Records: j.Records * factor, DeclaredSeconds: j.DeclaredSeconds * factor}
+	j.Records, j.DeclaredSeconds = j.Records*factor, j.DeclaredSeconds*factor
+	return j
 }
 
-// amount is what the kind's cost is multiplied by.
-func (j Jobs) amount() float64 {
-	if j.Kind == Declared {
-		return j.DeclaredSeconds
+// billed returns whose cost applies to the jobs, and what that is multiplied by.
+func (j Jobs) billed() (kind Kind, amount float64) {
+	if j.DeclaredSeconds != 0 {
+		return Declared, j.DeclaredSeconds
 	}
-	return j.Records
+	return j.Kind, j.Records
 }
 
-// A Mix is jobs of several kinds, with one entry for each.
+// A Mix is jobs in the order of their release.
 type Mix []Jobs
 
 // Add adds jobs, or with negative numbers takes them away.
-func (m *Mix) Add(jobs Jobs) {
-	i := slices.IndexFunc(*m, func(j Jobs) bool { return j.Kind == jobs.Kind })
-	if i < 0 {
-		i, *m = len(*m), append(*m, Jobs{Kind: jobs.Kind})
-	}
-	sum := &(*m)[i]
-	sum.Records += jobs.Records
-	sum.DeclaredSeconds += jobs.DeclaredSeconds
-	if sum.Records < 1e-4 { // only rounding errors are left
-		*m = slices.Delete(*m, i, i+1)
-	}
-}
-
-// AddAll adds another mix, times a factor.
-func (m *Mix) AddAll(other Mix, factor float64) {
-	for _, jobs := range other {
-		m.Add(jobs.Times(factor))
-	}
-}
+func (m *Mix) Add(jobs Jobs) { *m = append(*m, jobs) }
 
 // Records is the number of records of all kinds.
 func (m Mix) Records() (records float64) {

@@ -7,19 +7,34 @@ import (
 	"github.com/fairway/fairway/pkg/stream"
 )
 
-// maxBatches bounds a Log whose group never commits while another replica goes on releasing.
-const maxBatches = 1 << 14
+// maxRuns bounds the Log of another replica's partition, while the group's offsets can't be looked up.
+const maxRuns = 1 << 17
 
 // A Batch is records that reached one partition of the target at about the same time.
 type Batch struct {
 	Span stream.Span
 	At   float64 // when consumers could first read them
 	Mix  Mix
-
-	// guessed marks offsets whose records aren't known, because they were released before this replica
-	// was there, or are being read a second time. Their mix counts each offset as a record.
-	guessed bool
 }
+
+// A run is records of one kind that follow each other in the target.
+type run struct {
+	Jobs
+	span   stream.Span
+	at     float64 // when consumers could first read them
+	doneAt float64 // when the group was seen to have committed them
+	origin origin
+}
+
+type origin uint8
+
+const (
+	released origin = iota // by this replica
+	reported               // by another
+	// guessed offsets were released before this replica was there, or are being read a second time.
+	// Each counts as a record.
+	guessed
+)
 
 // A Log is what one group has yet to commit on one partition of the target. It outlasts the group's rebalances.
 //
@@ -36,18 +51,30 @@ type Log struct {
 	position  int64 // the group's next offset
 	end       int64 // the offset after the last record released
 
-	batches []Batch // past the position, in order
-	unread  Mix     // the sum of the batches
 	picked  Mix     // on their way to the target
+	unread  []run   // past the position, in order
+	records float64 // in unread
+	done    []run   // committed, and not yet learned from
+	// early are the commits past the end. A quick consumer may commit records before we hear that they were written.
+	early []mark
 
-	// What has happened since the pacer last looked.
-	done     []Batch
-	advanced bool // by a commit
-	jumped   bool // in some other way
+	// Some programs commit a finished record's own offset, and not the next. Such a commit never gets past the last
+	// record. These say that one has stopped at the last record, and that one has been seen where no record is.
+	stoppedShort, passedEnd bool
+
+	// What has happened since the pacer last looked: a commit, or some other move.
+	advanced, jumped bool
 
 	waitingSince float64 // the last progress, or since when there has been something to read
 	overtakenAt  float64 // when the consumer was first seen to pass this partition over; 0 if it doesn't
 	stuck        bool
+	extras       float64 // records that have been let through since it got stuck
+}
+
+// A mark is a commit.
+type mark struct {
+	offset int64
+	at     float64
 }
 
 // Inherit tells a Log where the records end that others have released.
@@ -63,35 +90,34 @@ func (l *Log) Inherit(now float64, end int64) {
 	}
 }
 
-func guess(span stream.Span, now float64) Batch {
-	return Batch{Span: span, At: now, Mix: Mix{{Kind: Crowd, Records: float64(span.Len())}}, guessed: true}
+func guess(span stream.Span, now float64) run {
+	return run{Jobs: Jobs{Kind: Unnamed, Records: float64(span.Len())}, span: span, at: now, origin: guessed}
 }
 
-func (l *Log) push(b Batch) {
-	if len(l.batches) == 0 {
-		l.waitingSince = b.At
+func (l *Log) push(r run) {
+	if len(l.unread) == 0 {
+		l.waitingSince = r.at
 	}
-	l.end = b.Span.To
-	l.unread.AddAll(b.Mix, 1)
-	if n := len(l.batches); n == maxBatches {
-		last := &l.batches[n-1]
-		last.Span.To, last.guessed = b.Span.To, true
-		last.Mix.AddAll(b.Mix, 1)
-		return
-	}
-	b.Mix = slices.Clone(b.Mix) // a commit inside the batch changes it
-	l.batches = append(l.batches, b)
+	l.unread, l.records, l.end = append(l.unread, r), l.records+r.Records, r.span.To
 }
 
-// add takes a batch that has been written. A quick consumer may have committed it before we hear of it.
-func (l *Log) add(b Batch) {
-	if b.Span.To <= l.end { // a report from before a takeover, which is covered by what we inherited
+// add takes a batch that has been written, unless it is from before a takeover and so covered by what we inherited.
+func (l *Log) add(b Batch, from origin) {
+	if b.Span.To <= l.end || from == reported && len(l.unread) >= maxRuns {
 		return
 	}
-	l.push(b)
-	if l.observed {
-		l.passTo(l.position)
+	// The span may hold markers too, at places that aren't known.
+	offsetsEach, before, start := float64(b.Span.Len())/b.Mix.Records(), 0.0, b.Span.From
+	for _, jobs := range b.Mix {
+		before += jobs.Records
+		end := b.Span.From + int64(math.Round(before*offsetsEach))
+		l.push(run{Jobs: jobs, span: stream.Span{From: start, To: end}, at: b.At, origin: from})
+		start = end
 	}
+	for _, m := range l.early {
+		l.passTo(m)
+	}
+	l.early = slices.DeleteFunc(l.early, func(m mark) bool { return m.offset < l.end })
 }
 
 // MoveTo sets the group's position. If the group has committed none, offset is where it would start.
@@ -103,51 +129,95 @@ func (l *Log) MoveTo(now float64, offset int64, committed bool) {
 	known := l.position
 	if !l.observed {
 		known = math.MaxInt64
-		if len(l.batches) > 0 {
-			known = l.batches[0].Span.From
+		if len(l.unread) > 0 {
+			known = l.unread[0].span.From
 		}
 	}
 	if behind := (stream.Span{From: offset, To: min(known, l.end)}); behind.Len() > 0 {
-		b := guess(behind, now)
-		l.batches = slices.Insert(l.batches, 0, b)
-		l.unread.AddAll(b.Mix, 1)
+		l.unread, l.records = slices.Insert(l.unread, 0, guess(behind, now)), l.records+float64(behind.Len())
 	}
-	l.passTo(offset)
+	m := mark{offset: offset, at: now}
+	l.passTo(m)
 	if l.observed && committed && offset > l.position {
 		l.advanced = true
+		if l.Owned && len(l.picked) == 0 {
+			l.stoppedShort = l.stoppedShort || offset == l.end-1
+			l.passedEnd = l.passedEnd || len(l.unread) == 0 || offset < l.unread[0].span.From
+		}
 	} else {
-		l.jumped, l.done = true, nil
+		l.jumped, l.done, l.early = true, nil, nil
+	}
+	if offset >= l.end {
+		const kept = 64
+		l.early = append(l.early[max(len(l.early)-kept, 0):], m)
 	}
 	l.observed, l.committed, l.position = true, committed, offset
-	l.waitingSince, l.overtakenAt, l.stuck = now, 0, false
+	l.waitingSince, l.overtakenAt, l.stuck, l.extras = now, 0, false, 0
 }
 
-// passTo moves the batches below offset to done.
-func (l *Log) passTo(offset int64) {
-	for len(l.batches) > 0 && l.batches[0].Span.From < offset {
-		first := &l.batches[0]
-		passed := *first
-		if offset < first.Span.To {
-			passed.Span.To, passed.Mix = offset, nil
-			passed.Mix.AddAll(first.Mix, float64(passed.Span.Len())/float64(first.Span.Len()))
-			first.Mix.AddAll(passed.Mix, -1)
-			first.Span.From = offset
-		} else {
-			l.batches = l.batches[1:]
+// passOwnOffset counts the record at the group's position as finished.
+func (l *Log) passOwnOffset(now float64) {
+	if l.advanced {
+		l.passTo(mark{offset: l.position + 1, at: now})
+		if n := len(l.early); n > 0 && l.early[n-1].offset == l.position {
+			l.early[n-1].offset++
 		}
-		l.unread.AddAll(passed.Mix, -1)
-		l.done = append(l.done, passed)
 	}
-	if len(l.batches) == 0 {
-		l.batches, l.unread = nil, l.unread[:0]
+}
+
+// passTo moves the runs below a commit to done.
+func (l *Log) passTo(m mark) {
+	for len(l.unread) > 0 && l.unread[0].span.From < m.offset {
+		first := &l.unread[0]
+		passed := *first
+		if m.offset < first.span.To {
+			passed.span.To = m.offset
+			part := float64(passed.span.Len()) / float64(first.span.Len())
+			passed.Jobs, first.Jobs, first.span.From = first.Times(part), first.Times(1-part), m.offset
+		} else {
+			l.unread = l.unread[1:]
+		}
+		passed.doneAt = m.at
+		l.done, l.records = append(l.done, passed), l.records-passed.Records
 	}
+	if len(l.unread) == 0 {
+		l.unread, l.records = nil, 0
+	}
+}
+
+// awaitsReport reports whether the group had by some time committed records that we have yet to hear of.
+// Some clients commit past the marker that follows the last record, which is no record.
+func (l *Log) awaitsReport(by float64) bool {
+	return slices.ContainsFunc(l.early, func(m mark) bool { return m.at <= by && m.offset > l.end+1 })
+}
+
+// takeDone removes the runs that were committed by some time, and appends them to all.
+func (l *Log) takeDone(by float64, all []run) []run {
+	n := 0
+	for n < len(l.done) && l.done[n].doneAt <= by {
+		n++
+	}
+	all = append(all, l.done[:n]...)
+	l.done = slices.Delete(l.done, 0, n)
+	return all
+}
+
+// oldestAfter is when the first record was released that a commit at some time left uncommitted.
+func (l *Log) oldestAfter(commit float64) float64 {
+	if i := slices.IndexFunc(l.done, func(r run) bool { return r.doneAt > commit }); i >= 0 {
+		return l.done[i].at
+	}
+	if len(l.unread) > 0 && l.isInQueue() {
+		return l.unread[0].at
+	}
+	return math.Inf(1)
 }
 
 // postdate has the waiting records count as released at a time, if they were released earlier. That is for a consumer
 // that has just started: the time in which there was none would else be taken for what their jobs cost.
 func (l *Log) postdate(at float64) {
-	for i := range l.batches {
-		l.batches[i].At = max(l.batches[i].At, at)
+	for i := range l.unread {
+		l.unread[i].at = max(l.unread[i].at, at)
 	}
 }
 
@@ -160,18 +230,21 @@ func (l *Log) Passed(offset int64) bool {
 func (l *Log) End() int64 { return l.end }
 
 // Uncommitted is the number of released records past the group's offset.
-func (l *Log) Uncommitted() int64 { return int64(math.Round(l.unread.Records())) }
+func (l *Log) Uncommitted() int64 { return int64(math.Round(l.records)) }
 
-// Unfinished returns the records that have been picked for the partition, and that the group hasn't committed.
-func (l *Log) Unfinished() Mix {
-	all := slices.Clone(l.unread)
-	all.AddAll(l.picked, 1)
-	return all
+// Unfinished yields the records that have been picked for the partition, and that the group hasn't committed.
+func (l *Log) Unfinished(yield func(Jobs) bool) {
+	for i := range l.unread {
+		if !yield(l.unread[i].Jobs) {
+			return
+		}
+	}
+	slices.Values(l.picked)(yield)
 }
 
 // Waited is how long the group has had records to read here without moving.
 func (l *Log) Waited(now float64) float64 {
-	if len(l.batches) == 0 {
+	if len(l.unread) == 0 {
 		return 0
 	}
 	return now - l.waitingSince
@@ -179,19 +252,20 @@ func (l *Log) Waited(now float64) float64 {
 
 // GuessedFor is how long the group's next records have been ones that this replica knows nothing of.
 func (l *Log) GuessedFor(now float64) float64 {
-	if len(l.batches) == 0 || !l.batches[0].guessed {
+	if len(l.unread) == 0 || l.unread[0].origin != guessed {
 		return 0
 	}
-	return now - l.batches[0].At
+	return now - l.unread[0].at
 }
 
-// isNewToGroup reports whether the group has no offset here, and has been given nothing since we started.
-// It may then be waiting at the log's end, however far behind it looks.
-func (l *Log) isNewToGroup() bool {
-	return !l.committed && len(l.picked) == 0 && (len(l.batches) == 0 || l.batches[len(l.batches)-1].guessed)
+// isInQueue reports whether the consumer is taken to be working towards the unread records. A group without an offset
+// here that has been given nothing since we started may be waiting at the log's end, however far behind it looks.
+func (l *Log) isInQueue() bool {
+	isNew := !l.committed && len(l.picked) == 0 && (len(l.unread) == 0 || l.unread[len(l.unread)-1].origin == guessed)
+	return !l.stuck && !isNew
 }
 
-// noteOvertaking finds a partition that its consumer has stopped reading while it goes on with others.
+// noteOvertaking finds a partition that its consumer has stopped committing while it goes on with others.
 // Newest is when the latest record was released that the consumer has just committed, on any partition.
 //
 // Being passed over once is normal: Java's consumer works through one partition's fetched records before
@@ -199,7 +273,7 @@ func (l *Log) isNewToGroup() bool {
 // after it was passed over, the consumer commits a record that it can't have had at that time.
 func (l *Log) noteOvertaking(now, newest, margin float64) {
 	switch {
-	case len(l.batches) == 0 || l.advanced || l.batches[0].At+margin > newest:
+	case len(l.unread) == 0 || l.advanced || l.unread[0].at+margin > newest:
 	case l.overtakenAt == 0:
 		l.overtakenAt = now
 	case newest > l.overtakenAt+margin:

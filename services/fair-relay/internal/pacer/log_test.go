@@ -13,7 +13,7 @@ import (
 
 // The pacer's ways with whole consumers are tested in the core, against models of the common clients.
 
-var record = pacer.Jobs{Kind: pacer.Crowd, Records: 1}
+var record = pacer.Jobs{Kind: pacer.Unnamed, Records: 1}
 
 // A gate is a pacer for a member that reads one partition.
 type gate struct {
@@ -29,7 +29,9 @@ func newGate(config pacer.Config, end int64) *gate {
 	return g
 }
 
-func (g *gate) room() int { return g.Room(g.now, g.log, record).Records }
+func (g *gate) room() int {
+	return g.Room(g.now, g.log, pacer.Request{Record: record, Backlog: 1000}).Records
+}
 
 func (g *gate) moveTo(offset int64, committed bool) {
 	g.log.MoveTo(g.now, offset, committed)
@@ -38,12 +40,12 @@ func (g *gate) moveTo(offset int64, committed bool) {
 
 func (g *gate) pick(records int64) pacer.Mix {
 	jobs := record.Times(float64(records))
-	g.Picked(g.now, g.log, jobs, g.Room(g.now, g.log, record))
+	g.Picked(g.now, g.log, jobs, g.Room(g.now, g.log, pacer.Request{Record: record, Backlog: 1000}))
 	return pacer.Mix{jobs}
 }
 
 func (g *gate) write(span stream.Span, mix pacer.Mix) {
-	g.Written(g.now, g.log, mix, pacer.Batch{Span: span, At: g.now, Mix: mix}, 0.01)
+	g.Written(g.now, g.log, pacer.Batch{Span: span, At: g.now, Mix: mix}, nil, 0.01)
 }
 
 func TestMarkersAndAbortedBatchesAreNoLag(t *testing.T) {
@@ -61,17 +63,18 @@ func TestMarkersAndAbortedBatchesAreNoLag(t *testing.T) {
 	assert.Equal(t, 6, g.room(), "the consumer was rewound")
 }
 
-func TestANewGroupOnALongTopicGetsAFirstAllowance(t *testing.T) {
+func TestANewGroupOnALongTopicGetsAFirstWindow(t *testing.T) {
 	const end = 1_000_000_000
 	g := newGate(pacer.Config{MaxWindow: 50_000}, end)
 	g.moveTo(0, false)
 	g.now += 4.5
-	require.Equal(t, pacer.FirstAllowance, g.room(), "it may be waiting at the log's end")
-	g.write(stream.Span{From: end, To: end + pacer.FirstAllowance}, g.pick(pacer.FirstAllowance))
+	first := int64(g.room())
+	require.Positive(t, first, "it may be waiting at the log's end")
+	g.write(stream.Span{From: end, To: end + first}, g.pick(first))
 	assert.Zero(t, g.room())
 
 	g.now += 0.5
-	g.moveTo(end+pacer.FirstAllowance, true)
+	g.moveTo(end+first, true)
 	assert.Positive(t, g.room())
 	assert.Less(t, g.room(), 100, "the leap is no measure of its speed")
 }

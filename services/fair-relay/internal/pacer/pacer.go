@@ -1,324 +1,222 @@
 package pacer
 
 import (
-	"cmp"
 	"math"
 	"slices"
 )
 
-const (
-	// The queue that is aimed at, before margins for noise, slow jobs and slow writes.
-	// It is the lower for a consumer that commits all the time.
-	usualAim, leastAim = 0.22, 0.03
-	// Replicas hear of each other's releases a little late, so a queue that they share can't be as short.
-	leastSharedAim = 0.2
-
-	// A new member is noticed within this long.
-	noticeTime = 0.25
-	// leastProbeLead leaves time for a fetch, and for the commit to come a little early.
-	leastProbeLead = 0.12
-)
+// A new member is noticed within this long.
+const noticeTime = 0.25
 
 // Config holds the user's settings.
 type Config struct {
 	QueueDelay float64 // if set, the queue to aim at
 	MaxWindow  int     // how many records may be uncommitted when the consumer doesn't commit
 	MaxLag     int     // if set, a fixed limit on each partition's uncommitted records, and no pacing
-	VaryMix    bool    // whether shares depend on costs, so that it is worth telling them apart
 }
 
 // A Pacer is the gate before one consumer.
 type Pacer struct {
 	config Config
 	logs   []*Log
-	member bool // whether the consumer is a member of its group
-	alive  bool // whether it is a member, or has been seen to commit without being one
+	member bool    // whether the consumer is a member of its group
+	owned  float64 // the part of the Logs that this replica writes
 
 	// What has been learned.
-	costs   costs
-	prices  vector
-	tilts   tilts
-	cadence cadence
-	latency latency
-	// How far off the equations' predictions are: the last, their running mean, and their variance.
-	lastMiss, bias, missVariance float64
-	noise                        float64 // the variance that the queue must allow for
-	writeTime                    float64 // from picking records until they can be read
-	batching                     batching
-	leases                       leases
+	accounts  accounts
+	learner   learner
+	cadence   cadence
+	probe     probe
+	writeTime float64 // from picking records until they can be read
+	// inherited is every producer's window, for a while after another replica or the source has shown the speed.
+	inherited window
 
-	// How the last commits found the consumer.
-	equation   stretch // that is being added up
-	sinceLong  stretch // see limitOverLatency
-	lastOldest float64 // the age of the oldest uncommitted record
-	wasBusy    bool
-	disturbed  bool
-	keptUp     int // commits in a row at which it had done all, though more was held back
-	busyRounds int // equations in a row without a surprise
+	queue      queue
+	since      sinceCommit
+	quickAhead float64 // when the quick lane will have paid for what it has taken ahead of the pace
+	contention contention
+	leases     leases
+}
 
-	// What has happened since the last commit.
-	waitingSince float64 // or since there has been something to commit, if that is later
-	limited      bool    // whether records were held back
-	limitedAt    float64
-	extras       float64 // records let through because no commit came
-	scoutedAt    float64
-
-	// The prediction, which holds at the time now.
-	now         float64
-	aim, ownAim float64 // they differ if another replica decides
-	queue       float64 // the work that the consumer has before it, by the best guess
-	uncommitted float64 // the same, with what it has done since its last commit
-	doubtful    vector  // the amounts of that
-	doubt       float64 // how much longer a pessimist thinks that they take; negative if it must be computed again
-	slack       float64 // the part of the doubt that the consumer has had time for, when it would else have been idle
-	quickQueue  float64 // see quickRoom
-	full        bool    // whether the queue has reached the aim, and not yet fallen well below it
-	contention  contention
+// sinceCommit is what has happened since the last commit.
+type sinceCommit struct {
+	waiting         float64 // the time of that commit, or since when there has been something to commit
+	heldAt, pacedAt float64 // when records were last held back; and the same, because the queue was full
+	work            float64 // that the commit left
+	inHand          float64 // work that it committed, and still had to do
+	extras          float64 // records let through because no commit came
 }
 
 // New returns a pacer for a consumer that reads the partitions of these Logs.
 // It starts from what is known of the consumer that had them before, if there was one.
 func New(now float64, config Config, logs []*Log, member bool, before *Pacer) *Pacer {
 	p := &Pacer{
-		config: config, costs: newCosts(), keptUp: 2,
-		now: now, contention: contention{share: 1},
+		config: config, member: member, accounts: accounts{costs: newCosts(), byKind: map[Kind]*account{}},
+		contention: contention{Share: Share{Time: 1}}, learner: learner{spare: 1},
 	}
 	if before != nil {
-		p.costs = before.costs
-		p.latency = before.latency
-		p.missVariance = before.missVariance
-		p.writeTime = before.writeTime
-		p.cadence = cadence{waits: before.cadence.waits, gaps: before.cadence.gaps, interval: before.cadence.interval}
-		p.keptUp, p.batching.doublings, p.prices = before.keptUp, before.batching.doublings, before.prices
-		p.leases.members = before.leases.members // whom the costs are for
-		p.doubtSpeed()
+		p.accounts, p.cadence, p.probe.queue = before.accounts.clone(), before.cadence, before.probe.queue
+		p.writeTime, p.inherited, p.leases.members = before.writeTime, before.inherited, before.leases.members
+		p.learner.spare = before.learner.spare
+		p.queue.recounts, p.cadence.last, p.cadence.joined = before.queue.recounts, 0, 0
 	}
 	if member { // most clients start their timer when they get their partitions
 		p.cadence.joined = now - noticeTime
 	}
-	if member && before != nil && !before.alive {
+	if member && before != nil && !before.member {
 		for _, l := range logs {
 			l.postdate(p.cadence.joined)
 		}
 	}
-	p.prices, p.member, p.alive = p.costs.prices(&p.prices), member, member
 	p.SetLogs(now, logs)
 	return p
 }
 
-// doubtSpeed allows for the costs having been learned from another process.
-func (p *Pacer) doubtSpeed() {
-	var measured vector
-	for i, s := range p.costs.slots {
-		if s.measured {
-			measured[i] = 1
-		}
-	}
-	p.costs.widen(&measured, 0.1, 0)
-}
-
 // SetLogs changes the consumer's partitions.
 func (p *Pacer) SetLogs(now float64, logs []*Log) {
-	p.pass(now)
-	p.logs, p.waitingSince = logs, now
+	p.logs, p.since.waiting, p.learner.pending = logs, now, nil
 	for _, l := range logs {
-		l.overtakenAt, l.stuck = 0, false
+		l.overtakenAt, l.stuck, l.done = 0, false, nil
 	}
-	p.Disturb()
-	p.recount()
+	p.Disturb(now)
+	p.Reowned(now)
 }
 
-// Track starts to learn a producer's own cost, unless too many others are at work, and returns the kind of its records.
-func (p *Pacer) Track(now float64, kind Kind) Kind {
-	known := p.costs.find(kind) >= 0
-	if !p.costs.track(kind, now, now-2*p.interval()-p.uncommitted, p.prices[Thin]) {
-		return Crowd
-	}
-	if i := p.costs.find(kind); !known {
-		p.prices[i], p.tilts.current[i], p.tilts.gained[i] = p.prices[Thin], 0, 0
-	}
-	return kind
-}
-
-// Tracks reports whether a producer's own cost is being learned, and whether that has got far.
-func (p *Pacer) Tracks(kind Kind) (tracked, known bool) {
-	i := p.costs.find(kind)
-	return i >= 0, i >= 0 && p.costs.isKnown(i)
-}
-
-// Price is the seconds that the scheduler should charge for a record.
-func (p *Pacer) Price(kind Kind) float64 { return p.prices[p.costs.slotOf(kind)] }
-
-// Tilt is a factor for a producer's weight. It is 1, unless the mix is being varied to tell costs apart.
-func (p *Pacer) Tilt(kind Kind) float64 {
-	if tilt := p.tilts.current[p.costs.slotOf(kind)]; tilt != 0 {
-		return math.Exp(tilt)
-	}
-	return 1
-}
-
-// work is the seconds that a mix takes, by the best guess.
-func (p *Pacer) work(mix Mix) (seconds float64) {
-	for _, jobs := range mix {
-		seconds += p.costs.mean[p.costs.slotOf(jobs.Kind)] * jobs.amount()
-	}
-	return seconds
-}
-
-// pass moves the prediction on to the time now.
-func (p *Pacer) pass(now float64) {
-	elapsed := now - p.now
-	if elapsed <= 0 {
-		return
-	}
-	p.now = now
-	if !p.alive {
-		return
-	}
-	if idle := elapsed - p.queue; idle > 0 {
-		p.slack = min(p.slack+idle, p.currentDoubt())
-	}
-	p.queue = max(p.queue-elapsed, 0)
-	p.quickQueue = max(p.quickQueue-elapsed*quickShare, 0)
-	p.contention.pass(elapsed)
-}
-
-// recount replaces the prediction with what the Logs hold.
-func (p *Pacer) recount() {
-	var all Mix
+// Reowned follows a change in which of the Logs are Owned.
+func (p *Pacer) Reowned(now float64) {
+	p.owned = 0
 	for _, l := range p.logs {
-		if !l.stuck && !l.isNewToGroup() {
-			all.AddAll(l.unread, 1)
-			all.AddAll(l.picked, 1)
+		if l.Owned {
+			p.owned++
 		}
 	}
-	p.queue, p.doubtful, p.doubt, p.slack = p.work(all), vector{}, 0, 0
-	p.uncommitted = p.queue
-	for _, jobs := range all {
-		p.addDoubt(jobs)
+	p.owned /= float64(len(p.logs))
+	if p.owned == 1 {
+		p.contention.lateness = 0
 	}
-	longestJob := 0.0
-	for _, jobs := range all {
-		if p.costs.isKnown(p.costs.slotOf(jobs.Kind)) {
-			longestJob = max(longestJob, p.work(Mix{jobs})/jobs.Records)
+	p.recount(now)
+}
+
+// Owned is the part of the consumer's partitions that this replica writes.
+func (p *Pacer) Owned() float64 { return p.owned }
+
+// Disturb says that the consumer may have stopped for another reason than its jobs, such as a rebalance.
+// The time until its next commit is then only a limit on their costs.
+func (p *Pacer) Disturb(now float64) { p.learner.disturbedAt = now }
+
+// Observe looks at what the group's commits have done to the consumer's Logs. Call it after each look at the offsets.
+func (p *Pacer) Observe(now float64) {
+	advanced := slices.ContainsFunc(p.logs, func(l *Log) bool { return l.advanced })
+	jumped := slices.ContainsFunc(p.logs, func(l *Log) bool { return l.jumped })
+	if jumped {
+		p.Disturb(now)
+	}
+	if advanced {
+		p.noteCommit(now)
+	}
+	pending := len(p.learner.pending)
+	p.learnFromPending(now)
+	if advanced || jumped {
+		for _, l := range p.logs {
+			l.advanced, l.jumped = false, false
+		}
+		p.accounts.sweep(now, 10*p.halfLife())
+		p.recount(now)
+		p.since.work = p.queue.work
+	} else if len(p.learner.pending) < pending {
+		p.recount(p.cadence.last)
+		p.since.work = p.queue.work
+	}
+}
+
+func (p *Pacer) noteCommit(now float64) {
+	if slices.ContainsFunc(p.logs, func(l *Log) bool { return l.stoppedShort }) &&
+		!slices.ContainsFunc(p.logs, func(l *Log) bool { return l.passedEnd }) {
+		for _, l := range p.logs {
+			l.passOwnOffset(now)
 		}
 	}
-	// The next record must be there when a long job ends early.
-	p.noise = min(p.noise, math.Pow(p.cadence.shortest()/10, 2))
-	p.ownAim = max(p.aimBeforeJob(), min(p.baseAim(), usualAim)/2+longestJob/2)
-	if p.isShareGroup() {
-		p.aimAtLeases()
+	records, newest, longest := 0.0, math.Inf(-1), 0.0
+	for _, l := range p.logs {
+		for i := len(l.done) - 1; i >= 0 && l.done[i].doneAt == now; i-- {
+			records, newest = records+l.done[i].Records, max(newest, l.done[i].at)
+			longest = max(longest, p.accounts.work(l.done[i].Jobs)/l.done[i].Records)
+		}
 	}
-	p.aim = cmp.Or(p.contention.aim, p.ownAim)
-}
-
-func (p *Pacer) addDoubt(jobs Jobs) {
-	// The quick lane and the first allowances have limits of their own. But the equations of a busy
-	// consumer fix the sum with the quick lane's records far better than the sum without them.
-	if i := p.costs.slotOf(jobs.Kind); (jobs.Kind != Thin || p.wasBusy) && p.costs.slots[i].measured {
-		p.doubtful[i], p.doubt = max(p.doubtful[i]+jobs.amount(), 0), -1
+	for _, l := range p.logs {
+		l.noteOvertaking(now, newest, max(p.aim(), 0.25))
 	}
-}
-
-func (p *Pacer) currentDoubt() float64 {
-	if p.doubt < 0 {
-		_, variance := p.costs.spread(&p.doubtful)
-		p.doubt = caution * math.Sqrt(variance)
+	patience := p.cadence.patience()
+	if !p.member && p.cadence.wait == 0 { // it commits with its checkpoints, which may be minutes apart
+		patience = math.Inf(1)
 	}
-	return p.doubt
-}
-
-// cautiousWork is the pessimist's view of all that is uncommitted.
-func (p *Pacer) cautiousWork() float64 { return p.uncommitted + p.currentDoubt() }
-
-func (p *Pacer) interval() float64 { return cmp.Or(p.cadence.interval, assumedInterval) }
-
-// baseAim shrinks only for a consumer that commits several times while it works through the queue. One that commits
-// after each batch does so more often as the queue gets shorter, and would be left with batches of one record.
-// It grows for one that commits seldom, since errors have longer to add up.
-func (p *Pacer) baseAim() float64 {
-	if p.config.QueueDelay > 0 {
-		return p.config.QueueDelay
+	p.learner.pending = append(p.learner.pending, commit{
+		at: now, held: p.since.heldAt > min(p.cadence.last, now-2*fetchTime), paced: now-p.since.pacedAt < 2*fetchTime,
+		disturbedAt: p.learner.disturbedAt, patience: patience,
+	})
+	if waited := p.silence(now); p.cadence.wait > 0 && waited > p.lateAfter() {
+		p.cadence.lateUntil = now + min(2*waited, 60)
 	}
-	least := leastAim
-	if p.contention.share < 1 {
-		least = leastSharedAim
+	if records > 0 {
+		p.cadence.note(now, p.silence(now), records)
 	}
-	return (max(least, min(3*p.cadence.typical(), usualAim)) + p.cadence.beyondUsual()/12) * p.batching.factor()
-}
-
-func (p *Pacer) aimBeforeJob() float64 {
-	// Records wait for the partition's open transaction, and then for their own.
-	aim := p.baseAim() + 1.25*p.latency.value + 1.5*p.writeTime
-	if p.config.QueueDelay == 0 {
-		aim += math.Sqrt(p.noise)
+	p.cadence.last = now
+	p.since = sinceCommit{
+		waiting: now, inHand: p.learner.starts.inHand(longest), heldAt: p.since.heldAt, pacedAt: p.since.pacedAt,
 	}
-	return aim
-}
-
-// risk is how much longer than the aim the queue may be if the pessimist is right.
-func (p *Pacer) risk() float64 {
-	return max(p.cadence.shortest()/2, 2*p.baseAim(), 1.5*p.latency.value)
 }
 
 func (p *Pacer) hasUnread() bool {
-	return slices.ContainsFunc(p.logs, func(l *Log) bool { return len(l.batches) > 0 && !l.stuck || len(l.done) > 0 })
+	return slices.ContainsFunc(p.logs, func(l *Log) bool { return len(l.unread) > 0 && !l.stuck })
 }
 
 // startWaiting is called before a batch is added.
 func (p *Pacer) startWaiting(at float64) {
 	if !p.hasUnread() {
-		p.waitingSince = max(at, p.cadence.last)
+		p.since.waiting = max(at, p.cadence.last)
 	}
 }
 
 // silence is how long the consumer has had something to commit.
-func (p *Pacer) silence(now float64) float64 { return max(now-p.waitingSince, 0) }
+func (p *Pacer) silence(now float64) float64 { return max(now-p.since.waiting, 0) }
 
 // Picked notes records that are on their way to a partition, or with negative numbers that some no longer are.
 // It returns how long they will be in the consumer's queue.
 func (p *Pacer) Picked(now float64, log *Log, jobs Jobs, room Room) (wait float64) {
-	p.pass(now)
-	work := p.work(Mix{jobs})
-	wait = max(p.queue-p.latency.value, 0)
+	wait = p.writeTime + p.Queue(now)
 	log.picked.Add(jobs)
-	p.tilts.count(p.costs.slotOf(jobs.Kind), jobs.Records)
-	p.queue, p.uncommitted = max(p.queue+work, 0), max(p.uncommitted+work, 0)
+	p.count(now, log, jobs)
+	work := p.accounts.work(jobs)
+	if !jobs.Quick {
+		p.contention.released(now, p.aim(), work)
+	}
 	switch room.passage {
-	case byQuickLane:
-		p.quickQueue = max(p.quickQueue+p.quickCost(jobs.Times(1/jobs.Records))*jobs.Records, 0)
-		p.addDoubt(jobs)
 	case byPace:
 		p.leases.picked(now, work)
-		p.contention.released(work)
-		p.addDoubt(jobs.Times(1 / p.contention.share)) // the other replicas take the same risk at the same time
-	case byFirstAllowance:
-		slot := &p.costs.slots[p.costs.slotOf(jobs.Kind)]
-		slot.allowanceUsed = max(slot.allowanceUsed+jobs.Records, 0)
-		p.contention.released(work)
+	case byQuickLane:
+		p.quickAhead = max(p.quickAhead, now) + work/quickShare/p.owned
 	case bySilence:
-		p.extras += jobs.Records
-	case byScouting:
-		p.scoutedAt = now
+		p.since.extras += jobs.Records
+	}
+	if log.stuck && room.passage == bySilence {
+		log.extras += jobs.Records
 	}
 	return wait
 }
 
-// Written takes what became of picked records: the batch that was written, which may be less, or empty.
-// Took is the time since they were handed over for writing.
-func (p *Pacer) Written(now float64, log *Log, picked Mix, b Batch, took float64) {
-	p.pass(now)
-	before := p.work(log.picked) + p.work(log.unread)
-	log.picked.AddAll(picked, -1)
+// Written takes a batch that has been written, and the records that have been picked for the partition since.
+// Took is the time since the batch was handed over for writing.
+func (p *Pacer) Written(now float64, log *Log, b Batch, stillPicked Mix, took float64) {
+	if !log.stuck { // they may have declared other costs than was expected
+		p.queue.add(now, p.accounts.workOf(b.Mix)+p.accounts.workOf(stillPicked)-p.accounts.workOf(log.picked), 0)
+	}
+	log.picked = append(log.picked[:0], stillPicked...)
 	if b.Span.Len() > 0 {
 		p.writeTime += (min(took, 4*p.writeTime+0.1) - p.writeTime) / 8
 		p.startWaiting(b.At)
-		log.add(b)
+		log.add(b, released)
 	}
-	change := p.work(log.picked) + p.work(log.unread) - before
-	p.queue, p.uncommitted = max(p.queue+change, 0), max(p.uncommitted+change, 0)
-	if len(log.batches) == 0 &&
-		!slices.ContainsFunc(p.logs, func(l *Log) bool { return len(l.batches)+len(l.picked) > 0 }) {
-		p.recount() // no commit is to come, so nothing else would clear the doubt
+	if len(log.done) > 0 && log.done[len(log.done)-1].span.To > b.Span.From { // no commit is to come for them
+		p.recount(now)
 	}
 }

@@ -1,33 +1,38 @@
 package pacer
 
-import (
-	"math"
-	"slices"
-)
+import "math"
 
 const (
-	// FirstAllowance is how many records of a kind may be uncommitted before its cost has been measured.
-	// It is small, in case they are very slow.
-	FirstAllowance = 8
-	// allowanceCost is the cost for which a first allowance is within the risk.
-	// Where more can be risked, the allowance is larger.
-	allowanceCost = 0.3
-	// earlyAllowance is how many of those are released at once, when the rest is saved for just before a commit.
-	earlyAllowance = 1
+	// The queue that is aimed at lasts for three commits, but at least the first of these seconds for each partition,
+	// and at most the second. It is longer by a part of the interval, since errors have that long to add up,
+	// and by a part of a job, which may end early.
+	leastAim, quickAim   = 0.03, 0.12
+	intervalAim, jobsAim = 0.03, 0.45
+	// The uncommitted work may be this many intervals, on top of the queue. So a dead consumer stops the flow.
+	uncommittedIntervals = 1.25
 
-	// The quick lane may run ahead of the pace by this many seconds of work, and take this part of the consumer's time.
-	quickBurst, quickShare = 1.5, 0.5
-	// quickGuess is bolder than firstGuess. If it is wrong, small producers wait only for each other, as they would
-	// anyway. If it were too cautious, their records would pile up, and they would lose the quick lane.
-	quickGuess = 0.02
+	// The quick lane may take this part of the consumer's time ahead of the pace.
+	quickShare = 0.5
+	// A backlog of more records than this is a flood.
+	floodRecords = 256
+	// While no commit comes, a producer with no more than this waiting counts as a small one.
+	smallBacklog = 50
 
 	// A member that has been silent for this long, and for three of its intervals, may be waiting for a full batch.
-	silenceAllowed = 20
-	// It then gets this part of its usual rate or, if it has never committed, twice as much after each such time.
-	trickle = 0.1
+	// It then gets twice as many records after each such time, or at least this part of its usual rate.
+	silenceAllowed, doubling, trickle = 20, 15, 0.1
 )
 
-// Room is the answer to a request to release records.
+// A Request asks for room for one producer's records.
+type Request struct {
+	Record  Jobs // the next one
+	Backlog int  // how many of them wait for this consumer
+}
+
+// IsFlood reports whether so many records on this replica are more than an ordinary batch.
+func (p *Pacer) IsFlood(backlog int) bool { return float64(backlog) > floodRecords*p.owned }
+
+// Room is the answer to a Request.
 type Room struct {
 	Records int
 	// Refusal says what else is refused too, if there is no room.
@@ -42,8 +47,8 @@ type Refusal uint8
 const (
 	// ConsumerFull means that there is no room for any backlog.
 	ConsumerFull Refusal = iota
-	// KindUncertain means that records with a better known cost may still have room.
-	KindUncertain
+	// ProducerFull means that other producers may still have room.
+	ProducerFull
 	// PartitionFull means that the consumer's other partitions may still have room.
 	PartitionFull
 )
@@ -54,175 +59,136 @@ type passage uint8
 const (
 	byPace passage = iota
 	byQuickLane
-	byFirstAllowance
 	bySilence
-	byScouting
 )
 
-// Room says how many records like this one may go to a partition now, at the consumer's pace.
-func (p *Pacer) Room(now float64, log *Log, record Jobs) Room {
-	if room, decided := p.partitionRoom(log); decided {
-		return room
+// Room says how many of a producer's records may go to a partition now.
+func (p *Pacer) Room(now float64, log *Log, r Request) Room {
+	switch {
+	case !log.observed:
+		return Room{Refusal: PartitionFull}
+	case p.config.MaxLag > 0:
+		left := float64(p.config.MaxLag) - log.records - log.picked.Records()
+		return Room{Records: records(left), Refusal: PartitionFull}
+	case log.stuck:
+		return p.stalledRoom(now, r, log.Waited(now), log.extras, log.records, PartitionFull)
 	}
-	p.pass(now)
-	paced := p.pacedRoom
-	if p.isShareGroup() {
-		paced = p.leaseRoom
-	}
-	room := paced(now, record)
+	room := p.pacedRoom(now, r)
 	if room.Records > 0 {
 		return room
 	}
-	p.limited, p.limitedAt = true, now
-	if extras := p.extraRoom(now, record); extras > 0 {
-		return Room{Records: extras, passage: bySilence}
+	p.since.heldAt = now
+	if p.overdue(now) > 0 {
+		return p.stalledRoom(now, r, p.overdue(now), p.since.extras, p.queue.records, ProducerFull)
 	}
-	if !p.isScoutDue(now) {
-		return room
-	}
-	if len(log.batches)+len(log.picked) == 0 {
-		return Room{Records: 1, passage: byScouting}
-	}
-	return Room{Refusal: PartitionFull}
+	return room
 }
 
-// QuickRoom is Room for a producer that is under its share, whose records may go ahead of the pace.
-// Without it, they would wait for the same queue twice: until there is room, and then in the target.
-func (p *Pacer) QuickRoom(now float64, log *Log, record Jobs) Room {
-	if room, decided := p.partitionRoom(log); decided {
-		return room
-	}
-	p.pass(now)
-	seconds := min(quickBurst-p.quickQueue, 1.5*p.allowance()-p.cautiousWork())
-	return Room{Records: recordsIn(seconds, p.quickCost(record)), passage: byQuickLane}
-}
-
-// quickCost is cautious, but takes no record for slower than quickGuess until that has been measured.
-// A few small records a second would otherwise use up the quick lane, only because so few say little about their cost.
-func (p *Pacer) quickCost(jobs Jobs) float64 {
-	i := p.costs.slotOf(jobs.Kind)
-	if !p.costs.slots[i].measured {
-		return jobs.Records * quickGuess
-	}
-	cost := min(p.costs.cautious(i)*jobs.amount(), jobs.Records*quickGuess)
-	if p.costs.isKnown(i) {
-		return max(cost, p.costs.mean[i]*jobs.amount())
-	}
-	return cost
-}
-
-// partitionRoom has the answers that don't depend on the consumer's queue.
-func (p *Pacer) partitionRoom(log *Log) (room Room, decided bool) {
-	room.Refusal = PartitionFull
+func (p *Pacer) pacedRoom(now float64, r Request) Room {
+	p.accounts.expect(now, r.Record)
+	job, aim := p.accounts.work(r.Record), p.aim()
+	room, unspent := Room{}, p.mostUncommitted()+p.burst(now, aim)-p.queue.work
+	var seconds float64
 	switch {
-	case !log.observed:
-	case p.config.MaxLag > 0:
-		room.Records = max(p.config.MaxLag-int(math.Round(log.unread.Records()+log.picked.Records())), 0)
+	case p.isShareGroup():
+		seconds, unspent = p.leaseRoom(now, job), unspent+float64(p.leases.members)*p.queue.longestJob
+	case p.queue.records < 2: // some clients commit a job only once they have the next
+		seconds = p.queueRoom(now, aim, job)
 	default:
-		return room, log.stuck
+		seconds = min(p.queueRoom(now, aim, job), unspent)
 	}
-	return room, true
+	// Without this, a small producer's records would wait for room, and then again behind another replica's.
+	if seconds <= 0 && r.Record.Quick && (unspent+aim > 0 || p.member && unspent+p.mostUncommitted() > 0) {
+		seconds, room.passage = p.quickRoom(now), byQuickLane
+	}
+	if seconds <= 0 {
+		p.since.pacedAt = now
+		return room
+	}
+	room.Records, room.Refusal = records(min(seconds/job, p.windowRoom(now, r))), ProducerFull
+	return room
 }
 
-// recordsIn rounds up, so that a record that is larger than all the room there ever is still gets through.
-func recordsIn(seconds, cost float64) int {
-	return int(min(math.Ceil(max(seconds, 0)/cost), math.MaxInt32))
-}
+func (p *Pacer) mostUncommitted() float64 { return uncommittedIntervals*p.cadence.patience() + p.aim() }
 
-// allowance is the most work that may be uncommitted.
-func (p *Pacer) allowance() float64 { return 1.5*p.interval() + p.aim + p.risk() }
+// records rounds up, so that a job that is longer than all the room there ever is still gets through.
+func records(n float64) int { return int(min(math.Ceil(max(n-1e-6, 0)), math.MaxInt32)) }
 
-func (p *Pacer) pacedRoom(now float64, record Jobs) Room {
-	i, share := p.costs.slotOf(record.Kind), p.contention.share
-	room := p.aim - p.contention.shortfall(p.aim) - p.queue
-	// While the consumer keeps up with all that it gets, the best guess of a cost is no reason to hold records back.
-	// Nor is one that hasn't been measured, unless equations have just given the sum of it and others.
-	unmeasured := !p.costs.isKnown(i) && (p.busyRounds == 0 || p.cadence.typical() > minEquation)
-	if exploring := !p.wasBusy && p.alive && (p.keptUp >= len(hopes) || unmeasured); !exploring {
-		// Waiting until there is room for a good few makes for fewer transactions.
-		p.full = room <= 0 || p.full && room < min(p.aim/3, 0.12)
-		if p.full && (p.alive || p.costs.slots[i].measured) {
-			return Room{Refusal: ConsumerFull}
-		}
-	} else if p.costs.slots[i].measured {
-		return p.riskRoom(now, record, room)
-	}
-	if !p.costs.slots[i].measured {
-		return p.firstAllowanceRoom(now, i)
-	}
-
-	cost := p.costs.mean[i] * record.amount()
-	if p.addsLittleDoubt(i) {
-		return Room{Records: recordsIn(min(room, p.allowance()-p.cautiousWork())*share, cost), Refusal: ConsumerFull}
-	}
-	risked := p.riskRoom(now, record, room)
-	risked.Records = min(risked.Records, recordsIn(room*share, cost))
-	return risked
-}
-
-// riskRoom is the room that a pessimist sees, given the seconds that are left up to the aim by the best guess.
-func (p *Pacer) riskRoom(now float64, record Jobs, room float64) Room {
-	room -= max(p.currentDoubt()-p.slack, 0)
-	// One idle moment of a consumer that is well known may be luck.
-	if p.wasBusy || p.keptUp > 1 || !p.costs.isKnown(p.costs.slotOf(record.Kind)) {
-		room += p.risk() * p.riskDue(now)
-	} else {
-		room += p.risk() / 4
-	}
-	room = min(room, p.allowance()-p.cautiousWork())
-	cost := p.costs.cautious(p.costs.slotOf(record.Kind)) * record.amount()
-	return Room{Records: recordsIn(room*p.contention.share, cost), Refusal: KindUncertain}
-}
-
-// riskDue is the part of the risk that may be taken by now. While the consumer keeps up, it is taken in equal steps,
-// each three times as close to the next commit as the last. The later a step, the more it proves if the consumer
-// commits it, and the likelier it is that the consumer is still at it.
-// The latest that does get committed is within a factor of three.
-func (p *Pacer) riskDue(now float64) float64 {
-	if p.wasBusy || !p.alive {
-		return 1
-	}
-	left, steps, due := p.cadence.untilNext(now)-p.writeTime, 1.0, 0.0
-	lead := leastProbeLead
-	for ; lead < p.interval()/12; lead *= 3 {
-		steps++
-		if left <= lead {
-			due++
-		}
-	}
-	if left <= lead {
-		due++
-	}
-	return due / steps
-}
-
-// addsLittleDoubt reports whether a kind's cost is so well known that the doubt about others needn't hold it up.
-func (p *Pacer) addsLittleDoubt(i int) bool { return caution*p.costs.deviation(i) < p.costs.mean[i]/8 }
-
-// extraRoom is for a member that may commit only once it has a full batch, which is larger than its allowance.
-// A group without members gets none: it is more likely to be down, or misspelled.
-func (p *Pacer) extraRoom(now float64, record Jobs) int {
-	overdue := p.silence(now) - max(silenceAllowed, 3*p.cadence.interval, p.cautiousWork())
-	if !p.member || overdue <= 0 || !p.hasUnread() {
+// queueRoom is the seconds of work that would bring the predicted queue up to the aim.
+func (p *Pacer) queueRoom(now, aim, job float64) float64 {
+	aim += p.burst(now, aim)
+	room := aim - p.contention.shortfall(aim, job) - p.ahead(now) - p.contention.unheard(now, aim)
+	// Waiting until there is room for a good few makes for fewer transactions.
+	p.queue.full = room <= 0 || p.queue.full && room < min(aim/4, 0.1)
+	if p.queue.full {
 		return 0
 	}
-	allowed := FirstAllowance * (math.Exp2(overdue/silenceAllowed) - 1)
-	if i := p.costs.slotOf(record.Kind); p.cadence.interval > 0 && p.costs.slots[i].measured {
-		allowed = trickle * overdue / (p.costs.cautious(i) * record.amount())
-	}
-	uncommitted := 0.0
-	for _, l := range p.logs {
-		uncommitted += l.unread.Records() + l.picked.Records()
-	}
-	return int(max(min(allowed-p.extras, float64(p.config.MaxWindow)-uncommitted), 0))
+	return room * p.contention.Time
 }
 
-// isScoutDue reports whether one record should go to a partition that has none. If all that is uncommitted lies in
-// partitions that the consumer has stopped reading, only that can show that it still reads the others.
-func (p *Pacer) isScoutDue(now float64) bool {
-	quiet := min(p.silence(now), now-p.scoutedAt)
-	if !p.alive || quiet < max(1.5*p.interval(), 0.5) || p.queue > 0 {
-		return false
+func (p *Pacer) quickRoom(now float64) float64 {
+	return (p.usualAim() - max(p.quickAhead-now, 0)*quickShare) * p.owned
+}
+
+// burst is the work beyond the aim that a consumer may get by now, if it has had time to spare at its last commits.
+// An even pace only ever shows that it keeps up. A burst just before a commit shows how much faster it is.
+// So it comes in steps, each larger than the one before and closer to the commit: the later a step, the more it
+// proves, and the likelier the consumer is still at it.
+func (p *Pacer) burst(now, aim float64) float64 {
+	var all float64
+	switch spare := p.learner.spare; {
+	case spare <= 0:
+		return 0
+	case spare == 1:
+		all = aim
+	default:
+		all = max(3*aim, p.cadence.interval()/2)
 	}
-	return slices.ContainsFunc(p.logs, func(l *Log) bool { return l.Owned && len(l.batches)+len(l.picked) == 0 })
+	for lead, left := commitLead, p.cadence.untilNext(now)-p.writeTime; left > lead; lead *= 4 {
+		if 4*lead > p.cadence.interval()/4 {
+			return 0
+		}
+		all /= 2
+	}
+	return all
+}
+
+// aim is the queue that the pacer tries to keep, in seconds.
+func (p *Pacer) aim() float64 { return max(p.usualAim(), p.Probed()) }
+
+func (p *Pacer) usualAim() float64 {
+	if p.isShareGroup() {
+		return p.leaseAim()
+	}
+	if p.config.QueueDelay > 0 {
+		return p.config.QueueDelay + p.writeTime/2
+	}
+	interval, job := p.cadence.interval(), p.queue.longestJob
+	return min(max(3*interval, leastAim*float64(len(p.logs))), quickAim) + intervalAim*interval +
+		jobsAim*math.Sqrt(max(interval, job)*job) +
+		p.writeTime/2 + p.contention.lateness/4
+}
+
+// overdue is how long a member has been silent beyond what its habits and its jobs explain.
+// A group without members is more likely to be down, or misspelled.
+func (p *Pacer) overdue(now float64) float64 {
+	overdue := p.silence(now) - max(silenceAllowed, 3*p.cadence.wait, 2*p.since.work)
+	if overdue <= 0 || !p.member || !p.hasUnread() {
+		return 0
+	}
+	return overdue
+}
+
+// stalledRoom is for a consumer, or one of its partitions, that has gone so long without a commit. It may be hung, or
+// be working past a record that pins its commit, or wait for a full batch. Small producers go on, as they do
+// no harm in the first case and need it in the second. Floods get what the third needs, slowly.
+func (p *Pacer) stalledRoom(now float64, r Request, waited, extras, uncommitted float64, refusal Refusal) Room {
+	job, most := p.accounts.work(r.Record), float64(p.config.MaxWindow)
+	if float64(r.Backlog) <= smallBacklog*p.owned {
+		allowed := min(p.quickRoom(now)/job, most-uncommitted)
+		return Room{Records: records(allowed), Refusal: refusal, passage: byQuickLane}
+	}
+	doubled := p.firstWindow() * (math.Exp2(waited/doubling) - 1)
+	allowed := min(doubled, max(2*p.cadence.batch(), trickle*p.owned*waited/job))
+	return Room{Records: int(max(min(allowed-extras, most-uncommitted), 0)), Refusal: refusal, passage: bySilence}
 }

@@ -41,22 +41,21 @@ type Status struct {
 
 // Status returns the state of the consumer and of one of its partitions.
 func (p *Pacer) Status(now float64, log *Log) Status {
-	p.pass(now)
 	s := Status{
-		State: Pacing, Queue: p.Queue(now), Interval: p.cadence.interval, Uncommitted: log.Uncommitted(),
-		Seen: p.cadence.interval > 0 || log.committed,
+		State: Pacing, Queue: p.Queue(now), Interval: p.cadence.wait, Uncommitted: log.Uncommitted(),
+		Seen: p.cadence.wait > 0 || log.committed,
 	}
 	switch {
 	case s.Uncommitted == 0:
 	case log.stuck:
 		s.Overdue, s.Unreached = log.Waited(now), float64(s.Uncommitted)
 	case s.Seen:
-		s.Overdue = max(p.silence(now)-p.cautiousWork(), 0)
+		s.Overdue = max(p.silence(now)-min(p.queue.work, max(p.since.work, p.mostUncommitted())+p.queue.longestJob), 0)
 	default:
 		s.Overdue = p.silence(now)
 	}
-	if !log.stuck && p.uncommitted > 0 {
-		s.Unreached = float64(s.Uncommitted) * min(p.queue/p.uncommitted, 1)
+	if !log.stuck && p.queue.work > 0 {
+		s.Unreached = float64(s.Uncommitted) * min(s.Queue/p.queue.work, 1)
 	}
 	switch late := s.Overdue >= max(stalledAfter, 3*s.Interval); {
 	case late && s.Seen:
@@ -65,7 +64,7 @@ func (p *Pacer) Status(now float64, log *Log) Status {
 		s.State = NeverCommitted
 	case s.Uncommitted == 0 && s.Queue == 0:
 		s.State = Idle
-	case !p.wasBusy && (p.limited || !s.Seen):
+	case !p.accounts.measured && (p.since.heldAt > p.cadence.last || !s.Seen):
 		s.State = Learning
 	}
 	return s
@@ -73,87 +72,30 @@ func (p *Pacer) Status(now float64, log *Log) Status {
 
 // Queue is how long the consumer is estimated to need before it reaches a record that is released now.
 func (p *Pacer) Queue(now float64) float64 {
-	p.pass(now)
-	return max(p.queue-p.latency.value, 0)
-}
-
-// CommitsSeldom reports whether the consumer gets through a whole queue between two commits, with time to spare.
-func (p *Pacer) CommitsSeldom() bool { return p.interval() > 2*max(p.aim, usualAim) }
-
-// PollInterval is how soon the consumer's offsets should be looked up again. The time of a commit is what costs are
-// learned from, so it matters most while records are being held back, and when a commit is about to come.
-func (p *Pacer) PollInterval(now float64) float64 {
-	const leisurely = 0.2
-	switch {
-	case p.cadence.isQuiet(now, leisurely+leastProbeLead/2):
-		return leisurely
-	case now-p.limitedAt < 1:
-		return max(0.01, min(p.aim/8, 0.025))
-	default:
-		return leisurely / 2
+	inHands := 0.0
+	if p.isShareGroup() {
+		inHands = float64(p.leases.members-1) * p.portion()
 	}
+	return max(p.ahead(now)-inHands, 0)
 }
 
-// Aim is the queue that the pacer would try to keep if it were alone.
-func (p *Pacer) Aim() float64 { return p.ownAim }
-
-// Cost returns the best guess of the seconds that some jobs take, and whether commits have measured that.
-// If not, they have at most put a limit on it.
-func (p *Pacer) Cost(jobs Jobs) (seconds float64, known bool) {
-	i := p.costs.slotOf(jobs.Kind)
-	return p.costs.mean[i] * jobs.amount(), p.costs.isKnown(i)
-}
-
-// Estimate is Cost, but gives jobs that haven't been measured the price of those that have.
-func (p *Pacer) Estimate(jobs Jobs) float64 {
-	if seconds, known := p.Cost(jobs); known || jobs.Kind == Declared {
-		return seconds
+// IsBlind reports whether the consumer's queue can't be told from its commits: none has come yet, one is late, or some
+// have lately been far off. A consumer that commits a large batch as it takes it has work that no offset shows.
+func (p *Pacer) IsBlind(now float64) bool {
+	if p.queue.records == 0 && now > p.cadence.lateUntil {
+		return false
 	}
-	return p.Price(jobs.Kind) * jobs.Records
+	return p.cadence.wait == 0 || now < p.cadence.lateUntil || p.silence(now) > p.lateAfter()
 }
 
-// A LearnedCost is one kind's, in seconds for a record.
-type LearnedCost struct {
-	Kind            Kind
-	Mean, Deviation float64
+// lateAfter is the silence that neither the consumer's timer nor its jobs explain.
+func (p *Pacer) lateAfter() float64 {
+	const slack = 2 // seconds
+	return 1.5*p.cadence.interval() + p.aim() + 3*p.RecentJob() + slack
 }
 
-// ConsumerStats is what a partition's next owner should know of its consumer.
-type ConsumerStats struct {
-	Interval float64 // between its commits; 0 if it has never been seen to commit
-	Costs    []LearnedCost
-}
-
-// Stats returns what has been learned.
-func (p *Pacer) Stats() ConsumerStats {
-	stats := ConsumerStats{Interval: p.cadence.interval}
-	for i, s := range p.costs.slots {
-		if (i < sharedKinds || s.kind != 0) && p.costs.slots[s.leader].measured {
-			cost := LearnedCost{Kind: s.kind, Mean: p.costs.mean[s.leader], Deviation: p.costs.deviation(s.leader)}
-			stats.Costs = append(stats.Costs, cost)
-		}
-	}
-	return stats
-}
-
-// Adopt takes over what an earlier owner has learned, unless this pacer knows the consumer itself.
-func (p *Pacer) Adopt(now float64, stats ConsumerStats) {
-	if p.cadence.interval > 0 || stats.Interval <= 0 {
-		return
-	}
-	p.cadence.interval, p.cadence.waits = stats.Interval, []float64{stats.Interval}
-	for _, cost := range stats.Costs {
-		p.costs.newcomers = 0
-		if p.Track(now, cost.Kind) == cost.Kind {
-			i := p.costs.slotOf(cost.Kind)
-			p.costs.set(i, cost.Mean, cost.Deviation)
-			p.costs.slots[i].measured = true
-			if p.costs.isKnown(i) {
-				p.costs.slots[i].proven, p.costs.slots[i].equations = true, provenEquations
-			}
-		}
-	}
-	p.doubtSpeed()
-	p.costs.newcomers, p.keptUp, p.prices = 0, 0, p.costs.prices(&p.prices)
-	p.recount()
+// WaitsForCommits reports whether records have lately been held back from a consumer that could commit far more often.
+func (p *Pacer) WaitsForCommits(now float64) bool {
+	const slow = 2 // seconds
+	return p.cadence.wait > 0 && p.beat() > slow && now-p.since.heldAt < 2*p.beat()
 }

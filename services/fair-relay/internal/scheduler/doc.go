@@ -18,6 +18,7 @@
 // of use, a flow's weight is scaled by the least decayed use in its round over its own, down to a tenth.
 //
 // What is shared depends on the costs that Charge is given: records, bytes or a consumer's time.
+// For time, SetTurn says how long a turn is.
 //
 // The package has no clock: its time is counted in rounds, and Age is told what has passed.
 package scheduler

@@ -11,19 +11,17 @@ const (
 
 // A ring is deficit round robin among the flows of one class, or of one tenant.
 type ring[T any] struct {
-	config *Config
-	turn   float64
+	*terms
 
 	quick, round list[T]
 	resting      list[T] // flows that are held, or whose recent use is still remembered
 	idle         list[T] // flows with nothing waiting, until their credit is full
 	clock        float64 // rounds served
-	quickCredit  float64
+	level        float64 // the same, as the cost for each unit of weight
+	quickDebt    float64 // what the quick lane has had beyond the round
 }
 
-func newRing[T any](config *Config) *ring[T] {
-	return &ring[T]{config: config, turn: config.turn(), quickCredit: quickBurst * config.turn()}
-}
+func newRing[T any](t *terms) *ring[T] { return &ring[T]{terms: t} }
 
 func (r *ring[T]) add(f *Flow[T], n int) {
 	f.waiting += n
@@ -37,7 +35,7 @@ func (r *ring[T]) ready() bool { return r.quick.front != nil || r.round.front !=
 func (r *ring[T]) next() (f *Flow[T], quick bool) {
 	for {
 		lane := &r.round
-		if r.quick.front != nil && (r.quickCredit > 0 || r.round.front == nil) {
+		if r.quick.front != nil && (r.quickDebt < quickBurst*r.turn || r.round.front == nil) {
 			lane = &r.quick
 		}
 		f = lane.front
@@ -56,7 +54,7 @@ func (r *ring[T]) next() (f *Flow[T], quick bool) {
 
 func (r *ring[T]) charge(f *Flow[T], cost float64) {
 	f.waiting--
-	f.deficit -= cost
+	f.deficit, f.lastCost = f.deficit-cost, cost
 	if r.config.HalfLife > 0 {
 		f.used += cost / f.fullWeight
 	}
@@ -65,10 +63,11 @@ func (r *ring[T]) charge(f *Flow[T], cost float64) {
 	switch {
 	case f.list == &r.round:
 		r.clock += cost / (r.turn * r.round.weight)
-		r.quickCredit = min(r.quickCredit+cost, quickBurst*r.turn)
-		f.due = min(due, r.clock+creditRounds)
+		r.level += cost / r.round.weight
+		r.quickDebt = max(r.quickDebt-cost, 0)
+		f.due = min(due, r.clock+r.credit(f))
 	case r.round.front != nil: // without contention, the quick lane is free
-		r.quickCredit -= cost
+		r.quickDebt += cost
 		f.due = due
 	}
 
@@ -125,8 +124,16 @@ func (r *ring[T]) share(f *Flow[T]) float64 {
 	}
 }
 
+// credit is how many rounds' service a flow can save. A turn may be shorter than so many of its records.
+func (r *ring[T]) credit(f *Flow[T]) float64 {
+	if r.config.Bytes > 0 {
+		return creditRounds
+	}
+	return creditRounds * max(1, float64(r.config.Records)*f.lastCost/r.turn)
+}
+
 func (r *ring[T]) isThin(f *Flow[T]) bool {
-	hasCredit := f.due-r.clock < creditRounds || r.round.front == nil
+	hasCredit := f.due-r.clock < r.credit(f) || r.round.front == nil
 	return hasCredit && float64(f.waiting) <= max(1, float64(r.config.Records)*f.fullWeight)
 }
 

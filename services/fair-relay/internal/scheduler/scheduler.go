@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"iter"
 	"math"
 	"time"
@@ -14,11 +15,10 @@ type Config struct {
 	HalfLife time.Duration // of the memory of use; 0 for none
 }
 
-func (c *Config) turn() float64 {
-	if c.Bytes > 0 {
-		return float64(c.Bytes)
-	}
-	return float64(c.Records)
+// terms are what all of a scheduler's rings go by.
+type terms struct {
+	config Config
+	turn   float64 // what one costs
 }
 
 // A Class is a priority.
@@ -49,6 +49,7 @@ type Flow[T any] struct {
 	deficit            float64
 	due                float64 // the round in which its credit is full again
 	used               float64 // lately, over its weight
+	lastCost           float64
 	held               bool
 	class              Class
 
@@ -79,7 +80,7 @@ type tenantKey struct {
 
 // A Scheduler orders the records of its flows.
 type Scheduler[T any] struct {
-	config  Config
+	terms
 	classes [Classes]*ring[T]
 	credits [Classes]float64 // towards each class's minimum share
 	tenants map[tenantKey]*tenant[T]
@@ -88,9 +89,10 @@ type Scheduler[T any] struct {
 
 // New returns an empty scheduler.
 func New[T any](config Config) *Scheduler[T] {
-	s := &Scheduler[T]{config: config, tenants: map[tenantKey]*tenant[T]{}}
+	s := &Scheduler[T]{tenants: map[tenantKey]*tenant[T]{}}
+	s.terms = terms{config: config, turn: float64(cmp.Or(config.Bytes, config.Records))}
 	for c := range s.classes {
-		s.classes[c] = newRing[T](&s.config)
+		s.classes[c] = newRing[T](&s.terms)
 	}
 	return s
 }
@@ -166,7 +168,7 @@ func (s *Scheduler[T]) tenant(place Place) *tenant[T] {
 	key := tenantKey{place.Class, place.Tenant}
 	t := s.tenants[key]
 	if t == nil {
-		t = &tenant[T]{key: key, ring: newRing[T](&s.config)}
+		t = &tenant[T]{key: key, ring: newRing[T](&s.terms)}
 		t.class, t.standsFor, s.tenants[key] = place.Class, t, t
 	}
 	if t.fullWeight != place.TenantWeight {
@@ -217,8 +219,7 @@ func (s *Scheduler[T]) nextIn(c Class) (f *Flow[T], quick bool) {
 	return f, quick
 }
 
-// Charge serves one record from the flow that Next returned. Its cost is in the unit of a turn: bytes, or
-// else records of the cheapest kind.
+// Charge serves one record from the flow that Next returned. Its cost is in the unit of a turn.
 func (s *Scheduler[T]) Charge(f *Flow[T], cost float64) {
 	s.settleClasses(f.class, cost)
 	s.ringOf(f).charge(f, cost)
@@ -236,8 +237,11 @@ func (s *Scheduler[T]) Correct(f *Flow[T], cost float64) {
 	}
 }
 
-// Forgive cancels what a flow has overdrawn. That is for when the unit of costs changes.
-func (s *Scheduler[T]) Forgive(f *Flow[T]) { s.Correct(f, min(f.deficit, 0)) }
+// Level is what a flow would have been served since the scheduler began, if it had always had a backlog.
+func (s *Scheduler[T]) Level(f *Flow[T]) float64 { return s.ringOf(f).level * f.weight }
+
+// SetTurn says what a turn costs from now on. It is for costs that are neither records nor bytes.
+func (s *Scheduler[T]) SetTurn(cost float64) { s.turn = cost }
 
 // A Contender is a flow or a tenant that has a backlog, and so takes its turns in a class.
 type Contender[T any] struct {
@@ -277,7 +281,7 @@ func (s *Scheduler[T]) settleClasses(served Class, cost float64) {
 		if c == served {
 			s.credits[c] -= cost
 		} else if !s.classes[c].ready() {
-			s.credits[c] = min(s.credits[c], s.config.turn())
+			s.credits[c] = min(s.credits[c], s.turn)
 		}
 	}
 }

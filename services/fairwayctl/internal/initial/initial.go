@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fairway/fairway/pkg/config"
+	"github.com/fairway/fairway/pkg/doctor"
 	"github.com/fairway/fairway/pkg/extract"
 	"github.com/fairway/fairway/pkg/kafka"
 	"github.com/fairway/fairway/pkg/registry"
@@ -146,7 +147,9 @@ Wrote %[1]s with candidate %[2]d, and an admin token to %[3]s. Next:
   fair-relay --config %[1]s
   fairwayctl status --token-file %[3]s
 
-Then move the consumers to topic %[4]s, with isolation.level=read_committed.
+Then move the consumers to topic %[4]s, with isolation.level=read_committed, and have them commit quickly:
+
+%[5]s
 `
 
 func (o *options) write(out io.Writer, registryURL string, number int, producer extract.Field) error {
@@ -167,7 +170,7 @@ func (o *options) write(out io.Writer, registryURL string, number int, producer 
 	if err := create(tokenFile, rand.Text()+"\n", 0o600); err != nil {
 		return errors.Join(err, os.Remove(o.file))
 	}
-	_, err = fmt.Fprintf(out, nextSteps, o.file, number, tokenFile, target)
+	_, err = fmt.Fprintf(out, nextSteps, o.file, number, tokenFile, target, doctor.ListQuickCommits())
 	return err
 }
 

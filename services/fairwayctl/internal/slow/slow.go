@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// CommitEvery is the default of Kafka's Java consumer, and of most others.
-	CommitEvery = 5 * time.Second
+	// CommitEvery is what the docs advise.
+	CommitEvery = 100 * time.Millisecond
 	// catchUp is how much lateness is made up for, since sleeps overshoot.
 	catchUp = 10 * time.Millisecond
 )

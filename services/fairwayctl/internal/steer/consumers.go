@@ -15,11 +15,13 @@ func summarizeConsumers(out io.Writer, consumers []*relayv1.Consumer) {
 		return
 	}
 	var load, queue float64
+	unknown := false
 	for _, c := range consumers {
 		load, queue = load+c.GetLoad(), max(queue, c.GetQueueSeconds())
+		unknown = unknown || c.GetQueueUnknown()
 	}
 	fmt.Fprintf(out, "consumers: %d   busy: %s   longest queue: %s\n",
-		len(consumers), percent(load/float64(len(consumers))), duration(queue))
+		len(consumers), percent(load/float64(len(consumers))), estimate(queue, unknown))
 }
 
 func showConsumers(out io.Writer, consumers []*relayv1.Consumer) {
@@ -30,12 +32,20 @@ func showConsumers(out io.Writer, consumers []*relayv1.Consumer) {
 	for _, c := range consumers {
 		rows = append(rows, []string{
 			c.GetGroup(), cmp.Or(c.GetMember(), "-"), cmp.Or(ranges(c.GetPartitions()), "-"), c.GetState(),
-			duration(c.GetQueueSeconds()), percent(c.GetLoad()),
+			estimate(c.GetQueueSeconds(), c.GetQueueUnknown()), percent(c.GetLoad()),
 			orDash(c.GetCommitIntervalSeconds() > 0, duration(c.GetCommitIntervalSeconds())),
 		})
 	}
 	table(out, "GROUP\tMEMBER\tPARTITIONS\tSTATE\tQUEUE\tBUSY\tCOMMITS EVERY", rows)
 	fmt.Fprintln(out)
+}
+
+// estimate shows a time that counts a consumer's queue.
+func estimate(seconds float64, unknown bool) string {
+	if unknown {
+		return "unknown"
+	}
+	return duration(seconds)
 }
 
 // ranges shortens runs of partitions, as in "0-5,8".

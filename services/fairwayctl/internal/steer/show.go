@@ -111,7 +111,7 @@ func showSummary(out io.Writer, status *relayv1.GetStatusResponse) {
 	}
 	if worst := status.GetUnderShare(); worst != nil {
 		fmt.Fprintf(out, "worst wait under a fair share: %s (%s)\n",
-			duration(worst.GetSeconds()), name(worst.GetProducer()))
+			estimate(worst.GetSeconds(), worst.GetUnknown()), name(worst.GetProducer()))
 	}
 	summarizeConsumers(out, status.GetConsumers())
 	switch status.GetLeave() {
@@ -124,6 +124,9 @@ func showSummary(out io.Writer, status *relayv1.GetStatusResponse) {
 	}
 	for _, problem := range status.GetProblems() {
 		fmt.Fprintln(out, "! "+plain(problem))
+	}
+	for _, advice := range status.GetAdvice() {
+		fmt.Fprintln(out, "note: "+plain(advice))
 	}
 	fmt.Fprintln(out)
 }
@@ -148,7 +151,7 @@ func (l listing) show(out io.Writer) {
 		rows = append(rows, []string{
 			name(p.GetName()), backlog,
 			orDash(f.GetBacklog() > 0, duration(f.GetOldestSeconds())),
-			orDash(f.GetOutRate() > 0, duration(f.GetWaitSeconds())),
+			orDash(f.GetOutRate() > 0, estimate(f.GetWaitSeconds(), f.GetWaitUnknown())),
 			rate(f.GetInRate()), rate(f.GetOutRate()),
 			cost(p), percent(p.GetTimeShare()), percent(p.GetShare()), fairOrCount, clearIn,
 			cmp.Or(strings.Join(p.GetHeld(), "; "), "-"), cmp.Or(strings.Join(p.GetSettings(), ", "), "-"),

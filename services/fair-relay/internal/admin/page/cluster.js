@@ -1,5 +1,5 @@
 // The tables of consumers and of partitions.
-import {duration, NONE, percent, ranges, rate, visible, whole} from "./format.js";
+import {duration, NONE, percent, ranges, rate, UNKNOWN, visible, whole} from "./format.js";
 import {state} from "./store.js";
 import {Clipped, html, Meter, Table} from "./ui.js";
 
@@ -11,7 +11,8 @@ const CONSUMERS = [
   text("Member", c => visible(c.member, NONE), "long"),
   text("Partitions", c => ranges(c.partitions)),
   text("State", c => c.state ?? ""),
-  number("Queue", c => duration(c.queueSeconds), "The time that it needs for what has been released to it"),
+  number("Queue", c => c.queueUnknown ? UNKNOWN : duration(c.queueSeconds),
+    "The time that it needs for what has been released to it"),
   number("Busy", c => html`<${Meter} part=${c.load}>${percent(c.load)}<//>`, "The part of its time that is in use"),
   number("Commits", c => c.commitIntervalSeconds ? `every ${duration(+c.commitIntervalSeconds.toFixed(1))}` : NONE),
 ];

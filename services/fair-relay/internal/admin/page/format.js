@@ -1,5 +1,6 @@
 // Figures and names as text. The API leaves out zeros, and sends 64-bit numbers as strings.
 
+export const UNKNOWN = "unknown";
 export const NONE = "–";
 
 export const whole = n => Math.round(Number(n ?? 0)).toLocaleString("en");

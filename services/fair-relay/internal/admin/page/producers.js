@@ -1,7 +1,7 @@
 // The table of producers, or of tenants.
 import {act} from "./changes.js";
 import {edit} from "./editor.js";
-import {clearing, cost, count, duration, longestWait, NONE, percent, rate, visible, whole} from "./format.js";
+import {clearing, cost, count, duration, longestWait, NONE, percent, rate, UNKNOWN, visible, whole} from "./format.js";
 import {describe} from "./settings.js";
 import {CHARTED, relist, state, update} from "./store.js";
 import {Action, Clipped, html, Meter, Table} from "./ui.js";
@@ -17,9 +17,14 @@ function figure(title, show, {help, size = ""} = {}) {
   return {title, help, class: `n ${size}`, cell};
 }
 
+function wait(flow) {
+  if (flow.waitUnknown) return UNKNOWN;
+  return longestWait(flow) ? duration(longestWait(flow)) : NONE;
+}
+
 const FIGURES = [
   figure("Backlog", flow => (state.list.incomplete ? "≥ " : "") + whole(flow.backlog), {size: "wide"}),
-  figure("Wait", flow => longestWait(flow) ? duration(longestWait(flow)) : NONE, {
+  figure("Wait", wait, {
     help: "The longest wait of a record that is still waiting, or has just been released",
   }),
   figure("In/s", flow => rate(flow.inRate)),

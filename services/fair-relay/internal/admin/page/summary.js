@@ -1,10 +1,9 @@
 // The top of the page. Each part has a fixed height, so that news there never moves the rows below.
 import {setToken, token} from "./api.js";
-import {capital, clearing, count, duration, NONE, percent, rate, visible, whole} from "./format.js";
+import {capital, clearing, count, duration, NONE, percent, rate, UNKNOWN, visible, whole} from "./format.js";
 import {ageSeconds, isStale, refresh, relist, state, update} from "./store.js";
 import {Clipped, html} from "./ui.js";
 
-const UNKNOWN = "unknown";
 const LEAVING = {
   LEAVE_PHASE_DRAINING: "The relay is leaving, and takes in nothing more.",
   LEAVE_PHASE_DONE: "The relay has left: its consumers go on from the source.",
@@ -45,7 +44,8 @@ export function Problems() {
   ].filter(Boolean).map(capital);
   if (problems.length === 0) {
     const where = `${count(status.partitions.length, "partition")} on ${count(status.replicas.length, "replica")}`;
-    return html`<div id="problems" role="status"><p>Nothing needs attention: ${where}.</p></div>`;
+    const text = status.advice ? capital(status.advice[0]) : `Nothing needs attention: ${where}`;
+    return html`<div id="problems" role="status"><p><${Clipped} text=${`${text}.`} /></p></div>`;
   }
   return html`
     <div id="problems" class="bad" role="status">
@@ -80,7 +80,7 @@ export function Glance() {
     <dl id="glance">
       <${Card} id="under-share" title="Worst wait under a fair share"
         help="The longest wait among the producers that send no more than their share. The relay keeps this short."
-        value=${underShare ? atLeast(duration(underShare.seconds)) : certain ? NONE : UNKNOWN}>
+        value=${underShare?.unknown ? UNKNOWN : underShare ? atLeast(duration(underShare.seconds)) : certain ? NONE : UNKNOWN}>
         ${underShare ? html`<${Find} name=${underShare.producer} />` : certain && "nobody is under their share"}
       <//>
       <${Card} id="waiting" title="Waiting" value=${atLeast(whole(total?.backlog))}>
@@ -94,7 +94,7 @@ export function Glance() {
         ${total && `${atLeast(rate(total.inRate))} in`}
       <//>
       <${Card} id="busy" title="Consumers busy" value=${consumers.length ? percent(busy) : UNKNOWN}>
-        ${consumers.length > 0 && `queue ${duration(queue)}`}
+        ${consumers.length > 0 && `queue ${consumers.some(c => c.queueUnknown) ? UNKNOWN : duration(queue)}`}
       <//>
     </dl>`;
 }

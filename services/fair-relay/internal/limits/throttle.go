@@ -1,4 +1,4 @@
-package core
+package limits
 
 import (
 	"container/heap"
@@ -10,7 +10,7 @@ import (
 
 // maxLead is how much of its turn a producer keeps while it doesn't wait, in seconds of the limit. With none, it would
 // lose its place whenever its consumer has no room for a moment. With much, it could take the whole limit for long.
-const maxLead = choreInterval
+const maxLead = SurveyInterval
 
 // turnTolerance is how far apart two turns may be, in the same unit, and still be served together.
 const turnTolerance = 0.05
@@ -30,7 +30,7 @@ type throttle struct {
 	stoppedAt  float64 // when it last held a producer
 	blocked    bool    // whether it is in limits.blocked
 
-	// As of the last round of chores.
+	// As of the last survey.
 	active   []*member // those that have records waiting
 	weight   float64   // the sum of their localWeights
 	backlog  float64   // their records, in seconds of the whole limit
@@ -50,13 +50,13 @@ type member struct {
 	replicas int // that have records of it waiting under the limit, with this one
 
 	turn         float64
-	grant        float64     // the seconds of the limit that it may spend ahead of those in line
-	cost         float64     // of its next record
-	waiting      []*producer // for a grant
+	grant        float64  // the seconds of the limit that it may spend ahead of those in line
+	cost         float64  // of its next record
+	waiting      []*Place // for a grant
 	weightInLine float64
 	place        int // in the line, counted from 1; 0 if it isn't there
 
-	// As of the last round of chores.
+	// As of the last survey.
 	backlog   float64 // in seconds of the whole limit
 	consumers int     // that it has records for
 	seenAt    float64
@@ -89,7 +89,7 @@ func (m *member) advance(seconds float64) {
 }
 
 // await holds a producer until the member gets a grant.
-func (m *member) await(now float64, p *producer) {
+func (m *member) await(now float64, p *Place) {
 	t := m.throttle
 	m.waiting, m.grant, t.stoppedAt = append(m.waiting, p), 0, now
 	if m.place == 0 {
@@ -97,21 +97,21 @@ func (m *member) await(now float64, p *producer) {
 		heap.Push(&t.line, m)
 	}
 	p.awaited = m
-	p.update(0)
+	p.Producer.Wake()
 }
 
 // stopAwaiting takes a producer out of the line that it waits in, if any.
-func (p *producer) stopAwaiting() {
+func (p *Place) stopAwaiting() {
 	m := p.awaited
 	if m == nil {
 		return
 	}
-	m.waiting = slices.DeleteFunc(m.waiting, func(other *producer) bool { return other == p })
+	m.waiting = slices.DeleteFunc(m.waiting, func(other *Place) bool { return other == p })
 	if len(m.waiting) == 0 {
 		heap.Remove(&m.throttle.line, m.place-1)
 	}
 	p.awaited = nil
-	p.update(0)
+	p.Producer.Wake()
 }
 
 // grantTurns divides the credit by weight, from the front of the line on, for as long as it lasts.
@@ -135,9 +135,7 @@ func (t *throttle) grantTurns(now float64) {
 		left -= math.Ceil(m.grant/m.cost) * m.cost
 		for _, p := range m.waiting {
 			p.awaited = nil
-			if p.flow != nil {
-				p.update(0)
-			}
+			p.Producer.Wake()
 		}
 		clear(m.waiting)
 		m.waiting = m.waiting[:0]
@@ -146,7 +144,7 @@ func (t *throttle) grantTurns(now float64) {
 
 // isBinding reports whether the limit, rather than the consumer, has lately set the pace.
 func (t *throttle) isBinding(now float64) bool {
-	return len(t.line) > 0 || now-t.stoppedAt < 2*choreInterval
+	return len(t.line) > 0 || now-t.stoppedAt < 2*SurveyInterval
 }
 
 // A line is a heap of members, with the earliest turn first.

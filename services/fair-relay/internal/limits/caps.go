@@ -1,4 +1,4 @@
-package core
+package limits
 
 import (
 	"slices"
@@ -8,8 +8,12 @@ import (
 	"github.com/fairway/fairway/pkg/stream"
 )
 
-// capPollInterval is how many seconds apart the groups' offsets are looked up while a producer waits for a commit.
-const capPollInterval = 0.025
+// A Partition is one of the target's.
+type Partition interface {
+	// IsCommitted reports whether every group has passed all that lies below an offset.
+	IsCommitted(end int64) bool
+	IsOwned() bool
+}
 
 // A commitCap holds one producer to a number of records that are released but uncommitted, on the whole topic.
 // Each such record takes a slot. See claims.go for how the replicas share the slots.
@@ -19,9 +23,9 @@ type commitCap struct {
 	max  int
 	used int // by records that are picked, being written or uncommitted
 
-	waiting   []*producer
+	waiting   []*Place
 	stoppedAt float64 // when it last held one
-	backlog   int     // as of the last round of chores
+	backlog   int     // as of the last survey
 	seenAt    float64
 	claim     claim
 
@@ -35,10 +39,10 @@ type caps struct {
 	blocked []*commitCap // those that have producers waiting
 	// uncommitted are the records that take slots, in the order of their offsets.
 	// They stay when a partition moves away.
-	uncommitted map[*partition][]cappedRecords
+	uncommitted map[Partition][]cappedRecords
 	// inherited are where the records end that the partitions' last owners released. Whose they are isn't known,
 	// so no capped producer is served until they are committed.
-	inherited map[*partition]int64
+	inherited map[Partition]int64
 	claims
 }
 
@@ -49,19 +53,19 @@ type cappedRecords struct {
 
 func newCaps() caps {
 	return caps{
-		byName: map[uint64]*commitCap{}, uncommitted: map[*partition][]cappedRecords{},
-		inherited: map[*partition]int64{}, claims: claims{heard: map[string]heardClaims{}},
+		byName: map[uint64]*commitCap{}, uncommitted: map[Partition][]cappedRecords{},
+		inherited: map[Partition]int64{}, claims: claims{heard: map[string]heardClaims{}},
 	}
 }
 
-func (c *Core) applyCap(now float64, p *producer, most int) {
+func (ls *Limits) applyCap(now float64, p *Place, producer string, most int) {
 	var limit *commitCap
 	if most > 0 {
-		name := xxhash.Sum64String(p.name)
-		limit = c.caps.byName[name]
+		name := xxhash.Sum64String(producer)
+		limit = ls.caps.byName[name]
 		if limit == nil {
-			limit = &commitCap{caps: &c.caps, name: name, measuredFrom: now}
-			c.caps.byName[name] = limit
+			limit = &commitCap{caps: &ls.caps, name: name, measuredFrom: now}
+			ls.caps.byName[name] = limit
 		}
 		limit.max, limit.seenAt = most, now
 	}
@@ -71,20 +75,20 @@ func (c *Core) applyCap(now float64, p *producer, most int) {
 	p.cap = limit
 }
 
-func (c *Core) admitUnderCap(now float64, p *producer) bool {
+func (ls *Limits) admitUnderCap(now float64, p *Place, waiting int) bool {
 	limit := p.cap
 	if limit == nil {
 		return true
 	}
-	limit.claim.need = max(limit.claim.need, limit.used+p.waiting)
+	limit.claim.need = max(limit.claim.need, limit.used+waiting)
 	if limit.room(now) > 0 {
 		return true
 	}
 	if len(limit.waiting) == 0 {
-		c.caps.blocked = append(c.caps.blocked, limit)
+		ls.caps.blocked = append(ls.caps.blocked, limit)
 	}
 	limit.waiting, limit.stoppedAt, p.capped = append(limit.waiting, p), now, true
-	p.update(0)
+	p.Producer.Wake()
 	return false
 }
 
@@ -103,16 +107,14 @@ func (limit *commitCap) take(now float64) (more bool) {
 func (limit *commitCap) letGo() {
 	for _, p := range limit.waiting {
 		p.capped = false
-		if p.flow != nil {
-			p.update(0)
-		}
+		p.Producer.Wake()
 	}
 	clear(limit.waiting)
 	limit.waiting = limit.waiting[:0]
 }
 
 func (limit *commitCap) isBinding(now float64) bool {
-	return limit != nil && (len(limit.waiting) > 0 || now-limit.stoppedAt < 2*choreInterval)
+	return limit != nil && (len(limit.waiting) > 0 || now-limit.stoppedAt < 2*SurveyInterval)
 }
 
 // rate is the records a second that this replica has lately got through under the cap.
@@ -121,44 +123,34 @@ func (limit *commitCap) rate(now float64) float64 {
 }
 
 // partOfCap is the part of the producer's backlog on this replica that is for this consumer.
-func (p *producer) partOfCap() float64 {
-	return float64(p.waiting) / float64(max(p.cap.backlog, p.waiting, 1))
+func (p *Place) partOfCap(b Backlog) float64 {
+	return float64(b.Records) / float64(max(p.cap.backlog, b.Records, 1))
 }
 
-// noteUncommitted remembers where the capped producers' records of a release are, which ends at that offset.
-func (cs *caps) noteUncommitted(p *partition, r *Release, end int64) {
-	before := len(cs.uncommitted[p])
-	for _, run := range slices.Backward(r.Runs) {
-		offsets := stream.Span{From: end - int64(run.Written.Records), To: end}
-		if run.cap != nil && offsets.Len() > 0 {
-			cs.uncommitted[p] = append(cs.uncommitted[p], cappedRecords{cap: run.cap, offsets: offsets})
-		}
-		end = offsets.From
+// Written remembers where some records are, so that their slots come free as they are committed.
+// A partition's must come in the order of their offsets.
+func (ls *Limits) Written(p Partition, t Tab, offsets stream.Span) {
+	if t.cap != nil && offsets.Len() > 0 {
+		ls.caps.uncommitted[p] = append(ls.caps.uncommitted[p], cappedRecords{cap: t.cap, offsets: offsets})
 	}
-	slices.Reverse(cs.uncommitted[p][before:])
 }
 
-// isCommitted reports whether every group has passed all that lies below an offset.
-func (p *partition) isCommitted(end int64) bool {
-	for _, log := range p.logs {
-		if !log.Passed(end) {
-			return false
-		}
-	}
-	return true
+// Inherit takes where the records end that a partition's last owner has released.
+func (ls *Limits) Inherit(now float64, p Partition, end int64) {
+	ls.caps.inherited[p], ls.caps.openedAt = end, now
 }
 
 // openCaps frees the slots of the records that have been committed, and lets the producers go on that have room.
-func (c *Core) openCaps(now float64) {
-	cs := &c.caps
-	cs.alone = len(c.owned) == len(c.partitions)
+func (ls *Limits) openCaps(now float64) {
+	cs := &ls.caps
+	cs.alone = ls.partitions.Owned == ls.partitions.All
 	for p, end := range cs.inherited {
-		if p.ownership == nil || p.isCommitted(end) {
+		if !p.IsOwned() || p.IsCommitted(end) {
 			delete(cs.inherited, p)
 		}
 	}
 	for p, records := range cs.uncommitted {
-		for len(records) > 0 && p.isCommitted(records[0].offsets.From+1) {
+		for len(records) > 0 && p.IsCommitted(records[0].offsets.From+1) {
 			first := &records[0]
 			first.offsets.From++
 			first.cap.used--
@@ -181,15 +173,15 @@ func (c *Core) openCaps(now float64) {
 }
 
 // surveyCaps forgets the caps that nobody is under. Their backlogs have just been added up.
-func (c *Core) surveyCaps(now float64) {
+func (ls *Limits) surveyCaps(now float64) {
 	const rateMemory = 240 // seconds
-	for name, limit := range c.caps.byName {
+	for name, limit := range ls.caps.byName {
 		limit.claim.review(now, limit.used+limit.backlog)
 		if now-limit.measuredFrom > rateMemory {
 			limit.freed, limit.measuredFrom = limit.freed/2, now-rateMemory/2
 		}
 		if now-limit.seenAt > limitMemory && limit.used == 0 {
-			delete(c.caps.byName, name)
+			delete(ls.caps.byName, name)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package core
+package limits
 
 import (
 	"cmp"
@@ -37,24 +37,24 @@ type heardDemands struct {
 }
 
 // divideLimits works out this replica's part of each rate limit anew.
-func (c *Core) divideLimits(now float64) {
-	for _, t := range c.limits.throttles {
+func (ls *Limits) divideLimits(now float64) {
+	for _, t := range ls.throttles {
 		t.Fill(now)
-		t.Part = c.partOf(t)
+		t.Part = ls.partOf(t)
 	}
 }
 
-func (c *Core) partOf(t *throttle) float64 {
-	if len(c.owned) == 0 {
+func (ls *Limits) partOf(t *throttle) float64 {
+	if ls.partitions.Owned == 0 {
 		return 0
 	}
-	others := make([]quota.Demand, 0, len(c.limits.demands.heard))
-	for _, peer := range c.limits.demands.heard {
+	others := make([]quota.Demand, 0, len(ls.demands.heard))
+	for _, peer := range ls.demands.heard {
 		if d := peer.byLimit[t.id]; d != nil {
 			others = append(others, demandOf(d))
 		}
 	}
-	return quota.Part(t.demand, others, float64(len(c.owned))/float64(len(c.partitions)))
+	return quota.Part(t.demand, others, float64(ls.partitions.Owned)/float64(ls.partitions.All))
 }
 
 func demandOf(d *storagev1.RateDemand) quota.Demand {
@@ -63,12 +63,12 @@ func demandOf(d *storagev1.RateDemand) quota.Demand {
 }
 
 // measureDemands prepares this replica's demands for the next heartbeat, from the survey that has just been made.
-func (c *Core) measureDemands(now float64) {
-	ds := &c.limits.demands
+func (ls *Limits) measureDemands(now float64) {
+	ds := &ls.demands
 	maps.DeleteFunc(ds.heard, func(_ string, peer heardDemands) bool { return now-peer.at > demandsSilence })
 	report, names := &storagev1.RateDemands{}, maxDemandNames
-	for _, id := range slices.Sorted(maps.Keys(c.limits.throttles)) {
-		t, heldBack := c.limits.throttles[id], 0.0
+	for _, id := range slices.Sorted(maps.Keys(ls.throttles)) {
+		t, heldBack := ls.throttles[id], 0.0
 		if t.isBinding(now) {
 			heldBack = t.backlog
 		}
@@ -81,11 +81,11 @@ func (c *Core) measureDemands(now float64) {
 			}
 		}
 		t.nextDemand = demandOf(d)
-		if d.GetThousandths() > 0 && len(c.owned) > 0 {
+		if d.GetThousandths() > 0 && ls.partitions.Owned > 0 {
 			report.Demands = append(report.Demands, d)
 		}
 	}
-	for _, m := range c.limits.members {
+	for _, m := range ls.members {
 		m.unsent = 0
 	}
 	if len(report.GetDemands()) > maxDemands {
@@ -93,7 +93,7 @@ func (c *Core) measureDemands(now float64) {
 			return cmp.Compare(b.GetThousandths(), a.GetThousandths())
 		})
 		for _, d := range report.Demands[maxDemands:] {
-			c.limits.throttles[d.GetLimit()].nextDemand = quota.Demand{}
+			ls.throttles[d.GetLimit()].nextDemand = quota.Demand{}
 		}
 		report.Demands = report.Demands[:maxDemands]
 	}
@@ -105,7 +105,7 @@ func (c *Core) measureDemands(now float64) {
 	if !silent && (spent || now-ds.lastAt >= demandsRepeat || !proto.Equal(report, ds.last)) {
 		ds.next = report
 	}
-	c.divideLimits(now) // a replica may have fallen silent
+	ls.divideLimits(now) // a replica may have fallen silent
 }
 
 // weigh counts the replicas of each active member, and reports whether the limit has several producers anywhere.
@@ -136,45 +136,45 @@ func (t *throttle) nameMembers(d *storagev1.RateDemand) {
 	}
 }
 
-// fillLimits adds to a heartbeat what is new of the rate limits and the caps.
-func (c *Core) fillLimits(now float64, beat *storagev1.Heartbeat) {
-	c.fillClaims(now, beat)
-	ds := &c.limits.demands
+// Fill adds to a heartbeat what is new of the rate limits and the caps. HasCaps says whether any rule has one.
+func (ls *Limits) Fill(now float64, beat *storagev1.Heartbeat, hasCaps bool) {
+	ls.fillClaims(now, beat, hasCaps)
+	ds := &ls.demands
 	if ds.next == nil {
 		return
 	}
 	beat.RateDemands, ds.last, ds.lastAt, ds.next = ds.next, ds.next, now, nil
 	// Only now does this replica go by them, so that all divide a limit by the same figures.
-	for _, t := range c.limits.throttles {
+	for _, t := range ls.throttles {
 		t.demand = t.nextDemand
 	}
-	c.divideLimits(now)
+	ls.divideLimits(now)
 }
 
-// hearLimits takes what a heartbeat says of the rate limits and the caps, and reports whether it is this replica's own.
-func (c *Core) hearLimits(now float64, beat *storagev1.Heartbeat) (own bool) {
-	c.hearClaims(now, beat)
-	own = beat.GetId() == c.caps.self
+// Hear takes what a heartbeat says of the rate limits and the caps, and reports whether it is this replica's own.
+func (ls *Limits) Hear(now float64, beat *storagev1.Heartbeat) (own bool) {
+	ls.hearClaims(now, beat)
+	own = beat.GetId() == ls.caps.self
 	if own || beat.GetRateDemands() == nil {
 		return own
 	}
 	peer := heardDemands{at: now, byLimit: map[uint64]*storagev1.RateDemand{}}
 	for _, d := range beat.GetRateDemands().GetDemands() {
-		if isBad(float64(d.GetWeight())) || len(d.GetSpent()) != len(d.GetProducers()) {
+		if !storagev1.IsAmount(d.GetWeight()) || len(d.GetSpent()) != len(d.GetProducers()) {
 			continue
 		}
 		peer.byLimit[d.GetLimit()] = d
 		for i, name := range d.GetProducers() {
-			m, spent := c.limits.members[memberID{limit: d.GetLimit(), name: name}], float64(d.GetSpent()[i])
-			if m != nil && !isBad(spent) {
-				m.advance(spent)
+			m, spent := ls.members[memberID{limit: d.GetLimit(), name: name}], d.GetSpent()[i]
+			if m != nil && storagev1.IsAmount(spent) {
+				m.advance(float64(spent))
 			}
 		}
 	}
-	if c.limits.demands.heard == nil {
-		c.limits.demands.heard = map[string]heardDemands{}
+	if ls.demands.heard == nil {
+		ls.demands.heard = map[string]heardDemands{}
 	}
-	c.limits.demands.heard[beat.GetId()] = peer
-	c.divideLimits(now)
+	ls.demands.heard[beat.GetId()] = peer
+	ls.divideLimits(now)
 	return false
 }

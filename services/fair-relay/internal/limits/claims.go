@@ -1,4 +1,4 @@
-package core
+package limits
 
 import (
 	"cmp"
@@ -65,7 +65,7 @@ type claim struct {
 	servedAt  int64   // when its last turn ended, in Unix milliseconds
 }
 
-// review is called with each round of chores.
+// review is called with each survey.
 func (cl *claim) review(now float64, need int) {
 	cl.need = need
 	if cl.usedSince > 0 && now-cl.usedSince >= slotTurn {
@@ -104,12 +104,12 @@ func (limit *commitCap) room(now float64) int {
 }
 
 // fillClaims adds this replica's claims to a heartbeat, if they have changed or are due again.
-func (c *Core) fillClaims(now float64, beat *storagev1.Heartbeat) {
-	cs := &c.caps
+func (ls *Limits) fillClaims(now float64, beat *storagev1.Heartbeat, hasCaps bool) {
+	cs := &ls.caps
 	cs.self = beat.GetId()
 	maps.DeleteFunc(cs.heard, func(_ string, peer heardClaims) bool { return now-peer.at > claimsSilence })
 	report := &storagev1.SlotClaims{Sequence: cs.sequence}
-	report.Inherited = len(cs.inherited) > 0 && !cs.alone && c.rules != nil && c.rules.HasCaps()
+	report.Inherited = len(cs.inherited) > 0 && !cs.alone && hasCaps
 	vacancies := maxClaims - len(cs.last.GetClaims())
 	for _, name := range slices.Sorted(maps.Keys(cs.byName)) {
 		limit, own := cs.byName[name], &storagev1.SlotClaim{}
@@ -166,12 +166,11 @@ func (limit *commitCap) nextClaim() *storagev1.SlotClaim {
 	return own
 }
 
-func (c *Core) hearClaims(now float64, beat *storagev1.Heartbeat) {
-	cs, report := &c.caps, beat.GetSlotClaims()
+func (ls *Limits) hearClaims(now float64, beat *storagev1.Heartbeat) {
+	cs, report := &ls.caps, beat.GetSlotClaims()
 	if report == nil {
 		return
 	}
-	c.due = true
 	if beat.GetId() == cs.self {
 		cs.readAt = now
 		for _, limit := range cs.byName {

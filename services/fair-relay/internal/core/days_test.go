@@ -1,0 +1,115 @@
+//go:build !race
+
+package core_test
+
+import (
+	"flag"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/fairway/fairway/pkg/day"
+)
+
+var (
+	days     = flag.Uint64("days", 24, "how many days of each kind are played")
+	firstDay = flag.Uint64("first-day", 0, "the seed of the first")
+	slack    = flag.Float64("slack", 0.25, "how far past its limit a wait may be, since a few days are a rough sample")
+	eachDay  = flag.Bool("each-day", false, "log the days that miss a limit")
+)
+
+type namedClient struct {
+	name string
+	client
+}
+
+var (
+	quickClients = []namedClient{
+		{"java", java.every(0.1)}, {"spring", spring}, {"librdkafka", librdkafka.every(0.1)}, {"kafkajs", kafkajs},
+		{"franz-go", franzGo.every(0.1)}, {"sarama", sarama.every(0.1)},
+	}
+	slowClients = []namedClient{{"java", java}, {"librdkafka", librdkafka}, {"franz-go", franzGo}}
+)
+
+// play sends a day's batches, each job to any partition, and goes on until the tenants' have all started or had
+// a minute and sixty jobs to.
+func (w *world) play(d *day.Day, c client) (o day.Outcome) {
+	w.day = d
+	w.groups[0].start(c, 1)
+	var jobs, awaited []*job
+	for i, b := range d.Batches {
+		w.run(b.At - w.now)
+		for _, length := range b.Jobs {
+			j := &job{producer: b.Tenant, cost: length, sent: w.now, batch: i}
+			w.send(w.partitions[w.rng.IntN(len(w.partitions))], backlog{job: *j, count: 1, first: j})
+			if jobs = append(jobs, j); !b.Flood {
+				awaited = append(awaited, j)
+			}
+		}
+		w.sent()
+	}
+	w.run(max(d.Length-w.now, 0))
+	for _, j := range awaited {
+		for j.started == 0 && w.now < 2*d.Length {
+			w.run(1)
+		}
+	}
+	for _, j := range jobs {
+		if j.started == 0 {
+			j.started, j.cost = w.now, 0
+		}
+		o.Ran(d, j.batch, j.started, j.started+j.cost)
+	}
+	return o
+}
+
+// judgeDays plays days of one kind through two replicas, with each of the clients in turn.
+func judgeDays(t *testing.T, kind day.Kind, clients []namedClient, target day.Target) day.Verdict {
+	var score day.Score
+	var mu sync.Mutex
+	var playing sync.WaitGroup
+	cores := make(chan struct{}, runtime.GOMAXPROCS(0))
+	for seed := *firstDay; seed < *firstDay+*days; seed++ {
+		cores <- struct{}{}
+		playing.Go(func() {
+			defer func() { <-cores }()
+			d, c := day.Draw(kind, seed, 0.05*ms, 2), clients[seed%uint64(len(clients))]
+			relay := newWorld(defaults(), 12, 2, seed).play(d, c.client)
+			plain := newWorld(defaults(), 12, 0, seed).play(d, c.client)
+			mu.Lock()
+			defer mu.Unlock()
+			if verdict := score.Add(target, d, relay, plain.Work); !verdict.Met() && *eachDay {
+				t.Logf("day %d, %s, jobs of %.2g s and %.2g s: %v", seed, c.name, d.MeanJob, d.LongJob, verdict)
+			}
+		})
+	}
+	playing.Wait()
+	t.Logf("%v; %d of %d days meet every limit by themselves", score.Verdict(), score.DaysMet, score.Days)
+	return score.Verdict()
+}
+
+func TestRandomDaysAreNearTheIdealFairQueue(t *testing.T) {
+	for _, row := range []struct {
+		commits string
+		clients []namedClient
+		target  day.Target
+		kinds   []day.Kind
+	}{
+		{"quick", quickClients, day.QuickCommits, []day.Kind{day.Calm, day.Floods, day.FloodsAgain}},
+		{"slow", slowClients, day.SlowCommits, []day.Kind{day.Calm, day.LikeFlood}},
+		{"quick", quickClients, day.Surprises, []day.Kind{day.LongJobs, day.CostRises, day.Slowdown}},
+	} {
+		for _, kind := range row.kinds {
+			t.Run(fmt.Sprint(row.commits, "-", kind), func(t *testing.T) {
+				verdict := judgeDays(t, kind, row.clients, row.target)
+				assert.LessOrEqual(t, slices.Max(verdict.Median[:]), 1+*slack, "median")
+				assert.LessOrEqual(t, slices.Max(verdict.P95[:]), 1+*slack, "p95")
+				assert.GreaterOrEqual(t, verdict.Work, 1.0, "work")
+			})
+		}
+	}
+}

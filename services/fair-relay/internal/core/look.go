@@ -1,0 +1,161 @@
+package core
+
+import (
+	"github.com/fairway/fairway/pkg/stream"
+	"github.com/fairway/fairway/services/fair-relay/internal/limits"
+	"github.com/fairway/fairway/services/fair-relay/internal/pacer"
+)
+
+// This file is what package figures may see. Nothing in it changes a decision, or outlasts the core's next event.
+
+// Owned returns this replica's partitions.
+func (c *Core) Owned() []*Partition { return c.owned }
+
+// Partition returns one of those.
+func (c *Core) Partition(id stream.Partition) *Partition { return c.partitions[id] }
+
+// HasTenants reports whether the rules make any.
+func (c *Core) HasTenants() bool { return c.rules != nil && c.rules.HasTenants() }
+
+// Consumers yields every group's.
+func (c *Core) Consumers(yield func(ConsumerState) bool) {
+	for _, g := range c.groups {
+		for _, consumer := range g.consumers {
+			if !yield(consumer.state(g)) {
+				return
+			}
+		}
+	}
+}
+
+// Readers returns a partition's consumers, by group.
+func (c *Core) Readers(p *Partition) (all []ConsumerState) {
+	for i, reader := range p.readers {
+		all = append(all, reader.state(c.groups[i]))
+	}
+	return all
+}
+
+// A ConsumerState is a look at a consumer.
+type ConsumerState struct {
+	Group, Member string
+	Partitions    []*Partition
+	Pacer         *pacer.Pacer
+	of            *consumer
+	group         int
+}
+
+func (c *consumer) state(g *group) ConsumerState {
+	return ConsumerState{
+		Group: g.name, Member: c.member, Partitions: c.partitions, Pacer: c.pacer, of: c, group: g.index,
+	}
+}
+
+// Log returns what the consumer has yet to commit on one of its partitions.
+func (s ConsumerState) Log(p *Partition) *pacer.Log { return p.logs[s.group] }
+
+// Load is the part of its time that has lately gone to what all replicas release.
+func (s ConsumerState) Load(now float64) float64 { return min(s.of.meter.traffic(now).Load, 1) }
+
+// ID is the partition's.
+func (p *Partition) ID() stream.Partition { return p.id }
+
+// A PartitionState is a look at an owned partition.
+type PartitionState struct {
+	Queues []*Queue // those that have records
+	Paused int      // of those
+	Holds  map[*Queue]Hold
+	// Traffic is that of all its records, and Quick that of the quick lane's.
+	Traffic, Quick Traffic
+}
+
+// State is for an owned partition.
+func (p *Partition) State(now float64) PartitionState {
+	return PartitionState{
+		Queues: p.queues, Paused: p.paused, Holds: p.holds,
+		Traffic: p.meter.traffic(now), Quick: p.quickMeter.traffic(now),
+	}
+}
+
+// A QueueState is a look at a queue that has records.
+type QueueState struct {
+	Producer        *Producer
+	Waiting, Picked int
+	OldestAt        int64 // when its first record arrived, in Unix milliseconds
+	Held            bool
+	Next            pacer.Jobs
+	NextBytes       int
+}
+
+// State is for a queue that has records.
+func (q *Queue) State() QueueState {
+	return QueueState{
+		Producer: q.producer, Waiting: q.waiting, Picked: int(q.picked), OldestAt: q.oldest, Held: q.held,
+		Next: q.record(), NextBytes: int(q.bytes),
+	}
+}
+
+// A ScheduleState is a look at a schedule.
+type ScheduleState struct {
+	Pacer      *pacer.Pacer
+	Partitions []*Partition // of its consumer, whoever has them
+	Turn       int          // in records
+}
+
+// State looks at the schedule.
+func (s *Schedule) State() ScheduleState {
+	return ScheduleState{Pacer: s.consumer.pacer, Partitions: s.consumer.partitions, Turn: s.turn}
+}
+
+// Producers yields those that have queues, or have lately had.
+func (s *Schedule) Producers(yield func(*Producer) bool) {
+	for _, producers := range []map[string]*Producer{s.producers, s.recent} {
+		for _, p := range producers {
+			if !yield(p) {
+				return
+			}
+		}
+	}
+}
+
+// A ProducerState is a look at a producer.
+type ProducerState struct {
+	Name, Tenant     string
+	Paused, Diverted bool
+	Backlogged       bool // it has had more than a turn's worth waiting, and still has some
+	Backlog          limits.Backlog
+	Limits           *limits.Place
+	Traffic          Traffic
+	Next             pacer.Jobs
+	// NextAt is when its next record arrived, in Unix milliseconds; 0 if none can go.
+	NextAt int64
+}
+
+// State looks at the producer.
+func (p *Producer) State(now float64) ProducerState {
+	s := ProducerState{
+		Name: p.name, Tenant: p.tenant, Paused: p.paused, Diverted: p.divertTo != "",
+		Backlogged: p.backlogIndex > 0, Backlog: p.backlog(now), Limits: &p.limits, Traffic: p.meter.traffic(now),
+		Next: pacer.Jobs{Kind: p.kind, Records: 1, DeclaredSeconds: p.cost},
+	}
+	if p.first != nil {
+		s.Next, s.NextAt = p.first.record(), p.first.oldest
+	}
+	return s
+}
+
+// IsIdle reports whether it has no queue any more, but had records in the last few seconds.
+func (p *Producer) IsIdle(now float64) bool { return p.queues == 0 && !p.meter.isQuiet(now) }
+
+// Peak is the largest backlog that its waiting records, and those of the last few seconds, were part of.
+func (p *Producer) Peak(now float64) float64 {
+	return max(float64(p.peak), float64(p.meter.at(now).peak), float64(p.meter.last.peak))
+}
+
+// Share is the part of its schedule's releases that it gets, or would get with a backlog.
+func (p *Producer) Share() float64 {
+	if p.flow == nil {
+		return 1 / float64(len(p.schedule.backlogged)+1)
+	}
+	return p.schedule.Share(p.flow)
+}

@@ -1,0 +1,187 @@
+package figures
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/fairway/fairway/pkg/extract"
+	relayv1 "github.com/fairway/fairway/proto/fairway/relay/v1"
+	"github.com/fairway/fairway/services/fair-relay/internal/core"
+)
+
+// A View is a replica as an operator sees it. A producer is listed once for each consumer that it has records for.
+type View struct {
+	Partitions []*relayv1.Partition
+	Consumers  []*relayv1.Consumer
+	Producers  []*relayv1.Producer
+	// UnderShare is the longest wait among those Producers that are under their share, if any is.
+	UnderShare *relayv1.Wait
+	// Queues is how many have records. With Producers, it says how much work the view was.
+	Queues int
+}
+
+// A producerView is all that a producer's entry points to. Nothing is released while a View is made, so each entry
+// is one allocation.
+type producerView struct {
+	relayv1.Producer
+	flow          relayv1.Flow
+	clearIn, cost float64
+	of            *core.Producer
+	// excess is by how many records its largest backlog has passed a turn. It is infinite if a rule holds it.
+	excess float64
+}
+
+// A producerList is the wanted producers of a View that is being made.
+type producerList struct {
+	wanted  func(name string) bool
+	entries []*producerView
+}
+
+// entry returns a producer's, which it adds if need be; or nil if it isn't wanted.
+func (l *producerList) entry(p *core.Producer, o *outlook, f forecast) *producerView {
+	if i := int(p.Mark); i < len(l.entries) && l.entries[i].of == p {
+		return l.entries[i]
+	}
+	if l.wanted == nil || !l.wanted(o.Name) {
+		return nil
+	}
+	p.Mark = int32(len(l.entries))
+	l.entries = append(l.entries, inspectProducer(p, o, f))
+	return l.entries[p.Mark]
+}
+
+// addIdle adds those that have no queue any more, but had records in the last few seconds.
+func (l *producerList) addIdle(s *core.Schedule, f forecast) {
+	if l.wanted == nil {
+		return
+	}
+	for p := range s.Producers {
+		if p.IsIdle(f.now) {
+			l.entry(p, new(f.outlook(p)), f)
+		}
+	}
+}
+
+// Inspect looks at the owned partitions, their consumers, and those producers that are wanted, if that isn't nil.
+//
+// With many producers, most of its time is cache misses. So it meets each producer through its queues, and does all
+// the work on both at once.
+func (fs *Figures) Inspect(t time.Time, wanted func(name string) bool) (view View) {
+	now, forecasts, list := fs.core.Seconds(t), map[*core.Schedule]forecast{}, &producerList{wanted: wanted}
+	for s := range fs.core.Schedules {
+		forecasts[s] = forecastOf(now, s)
+		list.addIdle(s, forecasts[s])
+	}
+	for _, p := range fs.core.Owned() {
+		view.Partitions = append(view.Partitions, fs.inspectPartition(t, p, forecasts[fs.core.ScheduleOf(p)], list))
+		view.Queues += len(p.State(now).Queues)
+	}
+	view.Producers = make([]*relayv1.Producer, len(list.entries))
+	for i, seen := range list.entries {
+		view.Producers[i] = &seen.Producer
+		wait := max(seen.flow.GetOldestSeconds(), seen.flow.GetWaitSeconds())
+		if (view.UnderShare == nil || wait > view.UnderShare.GetSeconds()) && seen.isUnderShare(wait) {
+			view.UnderShare = &relayv1.Wait{
+				Producer: seen.GetName(), Seconds: wait, Unknown: seen.flow.GetWaitUnknown(),
+			}
+		}
+	}
+	for consumer := range fs.core.Consumers {
+		if seen := inspectConsumer(now, consumer); seen != nil {
+			view.Consumers = append(view.Consumers, seen)
+		}
+	}
+	return view
+}
+
+// isUnderShare reports whether a producer's wait isn't of its own making, nor of a rule's.
+//
+// Its present backlog can't tell: the last records of a dump are few, and have waited for hours. So this goes by the
+// largest backlog since it last had none. That may be one turn, a few seconds' worth of its share, and what it has
+// sent within its share during the wait. The last part keeps a steady producer counted however badly it is served.
+func (seen *producerView) isUnderShare(wait float64) bool {
+	fair, steady := seen.GetFairRate(), 2*seen.flow.GetInRate() // a rate of a few seconds may be half of the mean
+	// Else nothing is being released, so there are no shares.
+	if fair > 0 {
+		steady = min(steady, fair)
+	}
+	return len(seen.GetHeld()) == 0 && seen.excess <= fair*core.MeterSpan+steady*wait
+}
+
+// inspectPartition also adds its queues to their producers.
+func (fs *Figures) inspectPartition(t time.Time, p *core.Partition, f forecast, list *producerList) *relayv1.Partition {
+	state, status := p.State(f.now), fs.PartitionStatus(t, p.ID())
+	seen := &relayv1.Partition{Index: p.ID().Index, Flow: &relayv1.Flow{}, Held: map[string]int64{}}
+	setTraffic(seen.GetFlow(), state.Traffic, new(0.0), f)
+	for _, queue := range state.Queues {
+		q := queue.State()
+		age, o := ageOf(t, q), f.outlook(q.Producer)
+		clearIn, clearing := f.clearQueueIn(&o, q, age)
+		addQueue(seen.GetFlow(), q, age, clearIn, clearing)
+		if producer := list.entry(q.Producer, &o, f); producer != nil {
+			addQueue(&producer.flow, q, age, clearIn, clearing)
+			if q.Held && !slices.Contains(producer.GetHeld(), state.Holds[queue].Text) {
+				producer.Held = append(producer.Held, state.Holds[queue].Text)
+			}
+		}
+	}
+	for cause, n := range status.Held {
+		if n > 0 {
+			seen.Held[cause] = int64(n)
+		}
+	}
+	for _, reader := range fs.core.Readers(p) {
+		s := status.Groups[reader.Group]
+		seen.Pacers = append(seen.Pacers, &relayv1.Pacer{
+			Group: reader.Group, Pace: s.Rate, Queue: s.Unreached, Uncommitted: s.Uncommitted, State: string(s.State),
+		})
+	}
+	return seen
+}
+
+func setTraffic(flow *relayv1.Flow, traffic core.Traffic, clearIn *float64, f forecast) {
+	flow.InRate, flow.OutRate, flow.Load = traffic.In, traffic.Out, traffic.Load
+	flow.WaitSeconds, flow.WaitUnknown, flow.ClearSeconds = traffic.Wait, f.blind, clearIn
+}
+
+func addQueue(flow *relayv1.Flow, q core.QueueState, age, clearIn float64, clearing bool) {
+	flow.Backlog += int64(q.Waiting + q.Picked)
+	flow.OldestSeconds = max(flow.GetOldestSeconds(), age)
+	if !clearing {
+		flow.ClearSeconds = nil
+	} else if flow.ClearSeconds != nil {
+		*flow.ClearSeconds = max(*flow.ClearSeconds, clearIn)
+	}
+}
+
+func inspectProducer(p *core.Producer, o *outlook, f forecast) *producerView {
+	seen := &producerView{of: p, excess: p.Peak(f.now) - float64(f.Turn)}
+	seen.Name, seen.Tenant, seen.Flow = extract.ToText(o.Name), extract.ToText(o.Tenant), &seen.flow
+	setTraffic(&seen.flow, o.Traffic, &seen.clearIn, f)
+	if o.Paused || o.Diverted {
+		seen.excess = math.Inf(1)
+	}
+	if o.Diverted {
+		seen.flow.WaitUnknown = false
+		return seen
+	}
+	seen.cost, seen.CostDeclared = knownCost(f.Pacer, o.Next)
+	if seen.cost > 0 {
+		seen.CostSeconds = &seen.cost
+	}
+	seen.FairRate = o.fairRate
+	if o.Backlog.Records == 0 {
+		return seen
+	}
+	if o.Paused {
+		seen.Held = append(seen.Held, "paused")
+	}
+	if o.Limits.IsAtRateLimit(f.now) {
+		seen.Held = append(seen.Held, "at its rate limit")
+	}
+	if o.Limits.IsAtCap(f.now) {
+		seen.Held = append(seen.Held, "at its cap on uncommitted records")
+	}
+	return seen
+}

@@ -1,0 +1,118 @@
+package pacer
+
+import "math"
+
+const (
+	// A backlog's first window has this many records, and this many more for each second between commits.
+	// Waiting for a commit that is soon to come costs little.
+	firstWindow, firstWindowGrowth, largestFirstWindow = 4, 2, 40
+	// Before any commit, a producer that is under its share has this many.
+	firstQuickWindow = 10
+	// Each committed record opens the window by this many.
+	windowGrowth = 2
+	// A window also opens to as many records as would take this many intervals and seconds, if each took as long as the
+	// last commit allows. That is the longest that a producer with unusual jobs can hold the others up.
+	riskIntervals, riskSeconds = 2.5, 1.5
+)
+
+// A window limits one producer's uncommitted records to what its own commits have shown to be safe, whatever its jobs
+// are believed to cost. It closes again when the producer is idle, as TCP's does, since its next jobs may be different.
+type window struct {
+	opened   float64 // beyond the first window, in records
+	openedAt float64
+	doubted  float64 // how far its cost has been put in doubt since it was last closed
+
+	uncommitted float64
+	countedIn   int // the recount that uncommitted is of
+}
+
+// open is how far the window is open now.
+func (w *window) open(now, halfLife float64) float64 {
+	if w.opened == 0 {
+		return 0
+	}
+	return w.opened * math.Exp2(-(now-w.openedAt)/halfLife)
+}
+
+// firstWindow is this replica's part of it.
+func (p *Pacer) firstWindow() float64 {
+	return max(min(firstWindow+firstWindowGrowth*min(p.beat(), p.cadence.wait), largestFirstWindow)*p.owned, 2)
+}
+
+// beat is the interval of a consumer that commits seldom because of a timer, and not because its jobs are long; else 0.
+func (p *Pacer) beat() float64 {
+	if interval := p.cadence.interval(); p.cadence.isSlow() && p.RecentJob() < interval/4 {
+		return interval
+	}
+	return 0
+}
+
+// halfLife is that of an open window.
+func (p *Pacer) halfLife() float64 { return p.cadence.interval() + p.aim() + 2*p.RecentJob() + 0.5 }
+
+// windowOf returns a kind's window, with a count that is up to date.
+func (p *Pacer) windowOf(now float64, kind Kind) *window {
+	w := &p.accounts.of(now, kind).window
+	if w.countedIn != p.queue.recounts {
+		w.uncommitted, w.countedIn = 0, p.queue.recounts
+	}
+	return w
+}
+
+// windowRoom is how many more records of a producer may be uncommitted.
+func (p *Pacer) windowRoom(now float64, r Request) float64 {
+	w, first := p.windowOf(now, r.Record.Kind), p.firstWindow()
+	if w.uncommitted == 0 { // only time in which it could have been used closes it
+		w.opened, w.openedAt = w.open(now, p.halfLife()), now
+	}
+	opened := w.open(max(w.openedAt, p.cadence.last), p.halfLife())
+	if opened < 0.1 && w.uncommitted == 0 {
+		w.doubted = 0
+	}
+	flood := p.IsFlood(r.Backlog + int(w.uncommitted))
+	// The larger a new backlog, the less like its producer's earlier jobs it may be.
+	switch kind, _ := r.Record.billed(); {
+	case flood && w.doubted < floodDoubt:
+		p.accounts.beginFlood(now, &p.accounts.of(now, kind).cost)
+		w.doubted, p.accounts.of(now, r.Record.Kind).lead, p.probe.trial = floodDoubt, 0, trial{}
+	case !r.Record.Quick && w.doubted == 0:
+		p.accounts.doubt(&p.accounts.of(now, kind).cost, producerDoubt*producerDoubt)
+		w.doubted = producerDoubt
+	}
+	if r.Record.Quick && p.cadence.wait == 0 { // the first commit may be seconds away
+		first = max(first, firstQuickWindow)
+	}
+	if p.inherited.openedAt == 0 {
+		p.inherited.openedAt = now
+	}
+	if !flood && p.cadence.wait > 0 { // an ordinary batch may fill half the queue at the usual cost
+		job := max(p.accounts.work(r.Record), p.accounts.work(Jobs{Kind: Unnamed, Records: 1}))
+		first = max(first, min(max(p.usualAim()/2, p.RecentJob())/job, floodRecords)*p.owned)
+	}
+	size := first + max(opened, p.inherited.open(max(p.inherited.openedAt, p.cadence.last), p.halfLife()))
+	// Records that are committed a moment after their release prove far more than those that had the whole interval.
+	if p.beat() > 0 && p.cadence.untilNext(now) <= commitLead+p.writeTime {
+		size += max(size/4, 2)
+	}
+	return size - w.uncommitted
+}
+
+// openWindows takes the runs of a commit, in the order of their release.
+func (p *Pacer) openWindows(now float64, done []run) {
+	risk, halfLife := riskIntervals*p.cadence.interval()+riskSeconds+2*p.RecentJob(), p.halfLife()
+	for i := len(done) - 1; i >= 0; i-- {
+		if r := &done[i]; r.origin == released {
+			a := p.accounts.of(now, r.Kind)
+			a.tally += r.Records
+			// Some clients commit a job as they start it, so the last one proves nothing.
+			proven := risk * (a.tally - 1) / (max(r.doneAt-r.at, 0) + timingNoise)
+			a.window.opened = max(a.window.open(now, halfLife)+windowGrowth*r.Records, proven)
+			a.window.openedAt = now
+		}
+	}
+	for i := range done {
+		if done[i].origin == released {
+			p.accounts.of(now, done[i].Kind).tally = 0
+		}
+	}
+}
