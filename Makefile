@@ -13,12 +13,12 @@ RELEASED = 982c683
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-X github.com/fairway/fairway/pkg/service.version=$(VERSION)'
 PACKAGES = ./... ./test/...
-BENCH = go test ./test/bench -run '^$$' -benchtime 1x -timeout 60m -bench
+BENCH = go test ./test/bench -run '^$$' -benchtime 1x -timeout 120m -bench
 E2E = go test -count 1 -parallel 4 -timeout 30m -v ./test/e2e -image '$(IMAGE)' -old-image '$(OLD_IMAGE)' -host '$(HOST_IP)' -context
 SIMULATE = go run ./test/cmd/repeatable test -vet=off -count 1 ./test/simulation
 KIND = go run sigs.k8s.io/kind@v0.33.0
 
-.PHONY: help build dist demo test simulate integration chaos kafka bench bench-clients bench-fairness bench-runtime bench-spool bench-generator bench-sampler bench-steering fuzz lint generate
+.PHONY: help build dist demo test days simulate integration chaos kafka bench bench-clients bench-fairness bench-runtime bench-spool bench-generator bench-sampler bench-steering fuzz lint generate
 .PHONY: image chart kind-up kind-down e2e platforms
 
 help: ## List these commands
@@ -44,6 +44,9 @@ test: ## Run the quick tests, on embedded servers (needs only Go)
 	go test $(RACE) -count 1 -parallel 8 ./... ./test/checker ./test/clients/timeline ./test/generated ./test/integration
 	$(if $(RACE),go test -count 1 ./services/fair-relay/internal/core) # its scenes are left out under the race detector
 	$(SIMULATE)
+
+days: ## Play 200 random days of each kind through the relay's core, beside an ideal fair queue (SEED= picks them)
+	go test -count 1 -timeout 60m -v ./services/fair-relay/internal/core -run RandomDays -days 200 -first-day $(SEED)00000 -slack 0
 
 simulate: FAULTS = 100000
 simulate: ## Strike simulated replicas with FAULTS faults (a quarter of an hour on one core; SEED= is the first seed, WORKERS= run at once, LOG= a file)
@@ -74,7 +77,7 @@ kafka: ## Keep a real broker running on 127.0.0.1:9092 (PORT= changes it)
 bench: ## Measure the services beside their peers, and as they grow (half an hour)
 	$(BENCH) 'Peers|Growth|Shapes'
 
-bench-clients: ## Judge the relay with workers on the common clients (25 minutes; SCENES=regexp, TIMELINES=folder)
+bench-clients: ## Judge the relay with workers on the common clients (over an hour; SCENES=regexp, TIMELINES=folder)
 	$(BENCH) Clients -scenes '$(value SCENES)' -seed $(SEED) -timelines '$(abspath $(TIMELINES))'
 
 bench-fairness: ## Measure waits, shares and takeover on real Kafka (a quarter of an hour)

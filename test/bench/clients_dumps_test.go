@@ -28,6 +28,16 @@ type targets struct {
 	busyFirst, busyLater float64
 }
 
+// withSlowCommits returns the targets for a client on its defaults. It is given a whole commit interval's work
+// unseen, so a dump of far costlier jobs holds the small ones up once.
+func (t targets) withSlowCommits(farCostlier bool) targets {
+	t.p99 = max(t.p99, 2*sec)
+	if farCostlier {
+		t.worst = 20 * sec
+	}
+	return t
+}
+
 // A dumpScene is small producers, one consumer, two replicas, and a dump that outlasts the scene.
 type dumpScene struct {
 	client      clients.Client
@@ -44,6 +54,8 @@ type dumpScene struct {
 	disturb func(d *dumpTake)
 	// also, if set, judges more.
 	also func(d *dumpTake)
+	// onTimer says that the client has a setting for quicker commits, so the scene is played with and without it.
+	onTimer bool
 	// plain has no relay: the consumer reads the source.
 	plain bool
 }
@@ -60,9 +72,17 @@ func dumpScenes() []clientScene {
 		s := dumpScene{
 			client: clients.Java, consumers: 1, partitions: 12, smallJob: 30 * ms, smallPeriod: 500 * ms,
 			dump:    clients.Jobs{Producers: []string{"dump"}, Length: 30 * ms},
-			targets: autoCommit, begin: dumpAfterQuiet,
+			targets: autoCommit, begin: dumpAfterQuiet, onTimer: true,
 		}
 		change(&s)
+		if s.onTimer && !s.plain {
+			quick := s
+			quick.client = s.client.Quickly()
+			scenes = append(scenes, clientScene{
+				name: "quick-" + name, wave: sleepy, client: quick.client, play: quick.play,
+			})
+			s.targets = s.withSlowCommits(s.dump.Length > 5*s.smallJob)
+		}
 		scenes = append(scenes, clientScene{name: name, wave: sleepy, client: s.client, play: s.play})
 	}
 	// The longest come first, since the starts are staggered.
@@ -82,8 +102,10 @@ func dumpScenes() []clientScene {
 	add("franz-go", func(s *dumpScene) { s.client = clients.FranzGo })
 	add("sarama", func(s *dumpScene) { s.client = clients.Sarama })
 	add("sarama-parallel", func(s *dumpScene) { s.client = clients.SaramaParallel })
-	add("java-commit-sync", func(s *dumpScene) { s.client, s.targets = clients.JavaCommitSync, eachBatch })
-	add("kafkajs", func(s *dumpScene) { s.client, s.targets = clients.KafkaJS, eachBatch })
+	add("java-commit-sync", func(s *dumpScene) {
+		s.client, s.targets, s.onTimer = clients.JavaCommitSync, eachBatch, false
+	})
+	add("kafkajs", func(s *dumpScene) { s.client, s.targets, s.onTimer = clients.KafkaJS, eachBatch, false })
 
 	add("share-group-of-1", func(s *dumpScene) { s.client, s.partitions = clients.JavaShare, 2 })
 	add("share-group-of-8", func(s *dumpScene) { s.client, s.partitions, s.consumers = clients.JavaShare, 2, 8 })
@@ -95,7 +117,7 @@ func dumpScenes() []clientScene {
 	// Two such jobs a second would be twice what the consumer can do, so the small producers are slower or cheaper.
 	add("1s-jobs", func(s *dumpScene) { s.dump.Length, s.smallJob, s.smallPeriod, s.targets = sec, sec, 5*sec, coarse })
 	add("1s-jobs-in-the-dump", func(s *dumpScene) { s.dump.Length, s.targets = sec, coarse })
-	add("pool-of-16", func(s *dumpScene) { s.client, s.targets = clients.JavaPool, coarse })
+	add("pool-of-16", func(s *dumpScene) { s.client, s.targets, s.onTimer = clients.JavaPool, coarse, false })
 
 	add("shares-all-against-one", func(s *dumpScene) { s.begin, s.also = dumpOnAllAndOnOne, judgeAllAgainstOne })
 	add("shares-of-equals", func(s *dumpScene) {

@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"fmt"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -32,6 +33,9 @@ func fastScenes() []clientScene {
 		coldStart(heavy, 30*sec, 6*30*sec),
 		coldStart(heavy, 5*sec, 40*sec),
 		{name: "fast-bursts", wave: heavy, client: clients.Java, play: burstsOnAnIdleConsumer},
+		{name: "steady-cold-start", wave: heavy, client: clients.Java, play: steadyThroughAStartAndAKill},
+		{name: "steady-cutover", wave: heavy, client: clients.Java, play: steadyThroughACutover},
+		{name: "fast-joined-by-small", wave: heavy, client: clients.Java, play: smallJobsJoinAFastDump},
 		{name: "sampler", wave: alone, play: samplerAsTheConsumer},
 	}
 }
@@ -85,6 +89,75 @@ func burstsOnAnIdleConsumer(t *take) {
 	t.judge("the last of 1,000 from that producer", send("known", 1000, 30*sec).AtMost(1, sec))
 	time.Sleep(idle)
 	t.judge("the last of 1,000 from a new one", send("new", 1000, 30*sec).AtMost(1, 2*commits))
+}
+
+// steadyRate is what 20 producers send together, to a consumer that could do ten times as much.
+const steadyRate = 2000
+
+func sendSteadily(t *take) {
+	jobs := clients.Jobs{Length: fastJob}
+	for i := range 20 {
+		jobs.Producers = append(jobs.Producers, fmt.Sprint("steady", i))
+	}
+	t.KeepSending(jobs, sec/steadyRate)
+}
+
+// worstDelay lets some time pass, and returns the waits of what was sent in its first half.
+func worstDelay(t *take, from, span time.Duration) timeline.Waits {
+	t.Timeline.SleepUntil(from + span)
+	return t.Timeline.Waits("steady", timeline.Span{From: from, To: from + span/2}, nil)
+}
+
+func steadyThroughAStartAndAKill(t *take) {
+	t.setUp(12)
+	t.startRelays()
+	t.join(clients.Subscription{})
+	began := t.mark("the traffic starts")
+	sendSteadily(t)
+	t.judge("worst delay from a cold start", worstDelay(t, began, 50*sec).AtMost(1, 15*sec))
+
+	killed := t.mark("kill -9 of both replicas")
+	for _, relay := range t.relays {
+		relay.Kill()
+	}
+	for _, relay := range t.relays {
+		relay.Start()
+	}
+	t.judge("worst delay after kill -9", worstDelay(t, killed, 50*sec).AtMost(1, 12*sec))
+}
+
+// The delay counts from the new consumer's start, since no relay can shorten the time without one.
+func steadyThroughACutover(t *take) {
+	t.setUp(12)
+	onSource := t.join(clients.Subscription{Topics: []string{t.Source}})
+	sendSteadily(t)
+	time.Sleep(6 * sec) // until it has committed
+	t.addRelay()
+	t.addRelay()
+	time.Sleep(20 * sec)
+	onSource.Signal(syscall.SIGTERM)
+	t.Until("the consumer has left the source", func() bool { return !onSource.Running() })
+	t.Start(t.scene.client, clients.Subscription{}).AwaitPartitions()
+	t.AwaitShares(t.relays[0].Service, t.relays[1].Service)
+	moved := t.mark("the consumer and the relays are at work")
+	time.Sleep(5 * sec)
+	rate := float64(t.Timeline.Worked(timeline.Span{From: moved, To: moved + 4*sec})["steady0"]/fastJob) * 20 / 4
+	t.judge("its rate in the first 4 s, of that on the source", timeline.AtLeast(rate/steadyRate, 0.9))
+	t.judge("worst delay after that", worstDelay(t, moved, 30*sec).AtMost(1, 0).Reported())
+}
+
+func smallJobsJoinAFastDump(t *take) {
+	const job = sec / 1500
+	t.setUp(12)
+	t.startRelays()
+	t.join(clients.Subscription{})
+	t.Dump(clients.Jobs{Producers: []string{"dump"}, Length: job}, 150_000)
+	time.Sleep(45 * sec)
+	began := t.mark("20 small jobs a second begin")
+	t.KeepSending(clients.Jobs{Producers: smallProducers, Length: job}, sec/20)
+	time.Sleep(22 * sec)
+	busy := t.Timeline.Busy(timeline.Span{From: began, To: began + 20*sec}, 1)
+	t.judge("busy in the next 20 s", timeline.AtLeast(busy, 0.9))
 }
 
 // The sampler reads the same records twice: from the source, and then from a relay that has spooled them all.

@@ -67,6 +67,7 @@ type take struct {
 	scene   clientScene
 	test    *sceneTest
 	figures []figure
+	played  *playedDay // if the scene is a random day
 
 	relays []*rig.Relay
 	// owners says which partitions some replica was at work on.

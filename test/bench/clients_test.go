@@ -53,7 +53,7 @@ func BenchmarkClients(b *testing.B) {
 	pattern, err := regexp.Compile(*scenePattern)
 	require.NoError(b, err)
 	var takes []*take
-	for _, scene := range slices.Concat(dumpScenes(), backlogScenes(), fastScenes()) {
+	for _, scene := range slices.Concat(dayScenes(), dumpScenes(), habitScenes(), backlogScenes(), fastScenes()) {
 		if !pattern.MatchString(scene.name) {
 			continue
 		}
@@ -81,6 +81,7 @@ func BenchmarkClients(b *testing.B) {
 			}
 		})
 	}
+	judgeDayRows(b, takes)
 	if slices.ContainsFunc(takes, func(t *take) bool { return t.scene.wave == sleepy }) {
 		// Near 100%, the waits are the machine's and not the relay's: lower -together.
 		report(b, "the machine's CPU in use meanwhile", timeline.AtLeast(load, 0).Measured)

@@ -49,7 +49,18 @@ var (
 	SaramaParallel = Client{install: goWorker, extra: []string{"sarama-parallel"}}
 )
 
-// With returns a Java client with more consumer settings, given as key=value.
+// quickCommits is the setting of Java and librdkafka. The Go workers take it too, for their clients' own.
+const quickCommits = "auto.commit.interval.ms=100"
+
+// Quickly returns the client with the setting that has it commit as soon as it can.
+func (c Client) Quickly() Client {
+	if c.Share {
+		return c.With("share.acquire.mode=record_limit", "max.poll.records=5")
+	}
+	return c.With(quickCommits)
+}
+
+// With returns the client with more consumer settings, given as key=value.
 func (c Client) With(settings ...string) Client {
 	c.extra = slices.Concat(c.extra, settings)
 	return c

@@ -61,9 +61,13 @@ type Jobs struct {
 // record notes a job as sent now.
 func (s *Stage) record(jobs Jobs, producer string, partition int32, rng *rand.Rand) *kgo.Record {
 	length := jobs.Length/2 + time.Duration(rng.Int64N(int64(jobs.Length)))
+	return s.job(jobs.Topic, producer, partition, length)
+}
+
+func (s *Stage) job(topic, producer string, partition int32, length time.Duration) *kgo.Record {
 	id := s.Timeline.Send(producer, partition, s.Timeline.Now())
 	return &kgo.Record{
-		Topic:     cmp.Or(jobs.Topic, s.Source),
+		Topic:     cmp.Or(topic, s.Source),
 		Partition: partition,
 		Headers:   []kgo.RecordHeader{{Key: "producer", Value: []byte(producer)}},
 		Value:     fmt.Appendf(nil, "%d %d", id, length.Round(time.Microsecond).Microseconds()),

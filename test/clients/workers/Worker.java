@@ -7,7 +7,9 @@ import java.time.Instant;
 import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
 import java.util.Collection;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Properties;
 import java.util.Set;
 import java.util.TreeSet;
@@ -19,6 +21,7 @@ import java.util.concurrent.locks.LockSupport;
 import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
 import org.apache.kafka.clients.consumer.ConsumerRecords;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.StringDeserializer;
 
@@ -46,9 +49,8 @@ public class Worker {
         if (Boolean.parseBoolean(args[3])) {
             settings.put("auto.offset.reset", "earliest");
         }
-        for (String setting : List.of(args).subList(5, args.length)) {
-            settings.put(setting.split("=")[0], setting.split("=")[1]);
-        }
+        addSettings(settings, List.of(args).subList(5, args.length));
+        Habit habit = new Habit((String) settings.remove("habit"));
         boolean commitsItself = "false".equals(settings.get("enable.auto.commit"));
 
         CountDownLatch closed = stopOnSignal();
@@ -67,12 +69,43 @@ public class Worker {
                 }
                 out.flush();
                 if (commitsItself && !batch.isEmpty()) {
-                    consumer.commitSync();
+                    habit.commit(consumer, batch);
                 }
             }
         } finally {
             pool.shutdown();
             closed.countDown();
+        }
+    }
+
+    static void addSettings(Properties settings, List<String> pairs) {
+        pairs.forEach(pair -> settings.put(pair.split("=")[0], pair.split("=")[1]));
+    }
+
+    /**
+     * How a program commits by itself. The setting "habit" is "own-offset" (each record's, not the next), "pinned"
+     * (never on partition 0), or a number of records to commit after. Without it, that is each batch.
+     */
+    static class Habit {
+        final String name;
+        int uncommitted;
+
+        Habit(String name) {
+            this.name = name == null ? "1" : name;
+        }
+
+        void commit(KafkaConsumer<String, String> consumer, ConsumerRecords<String, String> batch) {
+            Map<TopicPartition, OffsetAndMetadata> offsets = new HashMap<>();
+            int next = name.equals("own-offset") ? 0 : 1;
+            batch.forEach(r -> offsets.put(new TopicPartition(r.topic(), r.partition()), new OffsetAndMetadata(r.offset() + next)));
+            uncommitted += batch.count();
+            if (name.equals("own-offset") || name.equals("pinned")) {
+                offsets.keySet().removeIf(p -> name.equals("pinned") && p.partition() == 0);
+                consumer.commitSync(offsets);
+            } else if (uncommitted >= Integer.parseInt(name)) {
+                consumer.commitSync();
+                uncommitted = 0;
+            }
         }
     }
 

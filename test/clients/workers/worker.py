@@ -1,14 +1,19 @@
-"""The basic poll loop of confluent-kafka. See ../doc.go for the arguments and the output."""
+"""The basic poll loop of confluent-kafka. See ../doc.go for the arguments and the output.
+
+Settings may follow as key=value. With batch=N, it takes up to N records at a time.
+"""
 
 import sys
 import time
 
 from confluent_kafka import Consumer
 
-brokers, group, topic, from_start = sys.argv[1:]
+brokers, group, topic, from_start, *more = sys.argv[1:]
 settings = {"bootstrap.servers": brokers, "group.id": group, "isolation.level": "read_committed"}
 if from_start == "true":
     settings["auto.offset.reset"] = "earliest"
+settings.update(setting.split("=") for setting in more)
+batch = int(settings.pop("batch", 1))
 
 
 def now():
@@ -22,13 +27,11 @@ def report_assignment(_, partitions):
 consumer = Consumer(settings)
 consumer.subscribe([topic], on_assign=report_assignment)
 while True:
-    message = consumer.poll(1.0)
-    if message is None:
-        continue
-    if message.error():
-        print(message.error(), file=sys.stderr)
-        continue
-    job, length = map(int, message.value().split())
-    start = now()
-    time.sleep(length / 1e6)
-    print("job", job, start, now(), flush=True)
+    for message in consumer.consume(batch, 1.0):
+        if message.error():
+            print(message.error(), file=sys.stderr)
+            continue
+        job, length = map(int, message.value().split())
+        start = now()
+        time.sleep(length / 1e6)
+        print("job", job, start, now(), flush=True)

@@ -1,5 +1,5 @@
 // Goworker is the worker for franz-go and sarama. Its arguments are those of every worker (see package clients),
-// and then "franz-go", "sarama" or "sarama-parallel".
+// and then "franz-go", "sarama" or "sarama-parallel". With any further one, it commits every 100 ms.
 package main
 
 import (
@@ -14,16 +14,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
+const quickInterval = 100 * time.Millisecond
+
 func main() {
 	brokers, group, topic := strings.Split(os.Args[1], ","), os.Args[2], os.Args[3]
 	fromStart, client := os.Args[4] == "true", os.Args[5]
+	quick := len(os.Args) > 6
 	switch client {
 	case "franz-go": // starts at the first record by default
-		log.Fatal(runFranz(brokers, group, topic))
+		log.Fatal(runFranz(brokers, group, topic, quick))
 	case "sarama":
-		log.Fatal(runSarama(brokers, group, fromStart, handler{topic: topic, turn: make(chan struct{}, 1)}))
+		log.Fatal(runSarama(brokers, group, fromStart, quick, handler{topic: topic, turn: make(chan struct{}, 1)}))
 	case "sarama-parallel":
-		log.Fatal(runSarama(brokers, group, fromStart, handler{topic: topic}))
+		log.Fatal(runSarama(brokers, group, fromStart, quick, handler{topic: topic}))
 	}
 	log.Fatal("no such client: ", client)
 }
@@ -42,14 +45,18 @@ func reportAssignment(partitions []int32) {
 	fmt.Println("holds", time.Now().UnixMicro(), strings.Trim(fmt.Sprint(partitions), "[]"))
 }
 
-func runFranz(brokers []string, group, topic string) error {
-	client, err := kgo.NewClient(
+func runFranz(brokers []string, group, topic string, quick bool) error {
+	options := []kgo.Opt{
 		kgo.SeedBrokers(brokers...), kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, assigned map[string][]int32) {
 			reportAssignment(assigned[topic])
 		}),
-	)
+	}
+	if quick {
+		options = append(options, kgo.AutoCommitInterval(quickInterval))
+	}
+	client, err := kgo.NewClient(options...)
 	if err != nil {
 		return err
 	}
@@ -60,9 +67,12 @@ func runFranz(brokers []string, group, topic string) error {
 	}
 }
 
-func runSarama(brokers []string, group string, fromStart bool, h handler) error {
+func runSarama(brokers []string, group string, fromStart, quick bool, h handler) error {
 	config := sarama.NewConfig()
 	config.Consumer.IsolationLevel = sarama.ReadCommitted
+	if quick {
+		config.Consumer.Offsets.AutoCommit.Interval = quickInterval
+	}
 	if fromStart {
 		config.Consumer.Offsets.Initial = sarama.OffsetOldest
 	}
