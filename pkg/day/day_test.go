@@ -19,8 +19,9 @@ func TestTheIdealQueueSharesTime(t *testing.T) {
 }
 
 func TestADayFollowsFromItsSeed(t *testing.T) {
-	assert.Equal(t, day.Draw(day.Floods, 1, 0.1, 1), day.Draw(day.Floods, 1, 0.1, 1))
-	assert.NotEqual(t, day.Draw(day.Floods, 1, 0.1, 1), day.Draw(day.Floods, 2, 0.1, 1))
+	first := day.Draw(day.Floods, 1, 0.1, 1)
+	assert.Equal(t, first, day.Draw(day.Floods, 1, 0.1, 1))
+	assert.NotEqual(t, first, day.Draw(day.Floods, 2, 0.1, 1))
 }
 
 func inOrderOfSending(d *day.Day) (o day.Outcome) {

@@ -39,9 +39,9 @@ type client struct {
 	ownOffset bool
 }
 
-// every returns the client with another commit interval.
-func (c client) every(interval float64) client {
-	c.interval = interval
+// quickly returns the client with a commit every 100 ms.
+func (c client) quickly() client {
+	c.interval = 0.1
 	return c
 }
 

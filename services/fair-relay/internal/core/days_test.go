@@ -29,8 +29,8 @@ type namedClient struct {
 
 var (
 	quickClients = []namedClient{
-		{"java", java.every(0.1)}, {"spring", spring}, {"librdkafka", librdkafka.every(0.1)}, {"kafkajs", kafkajs},
-		{"franz-go", franzGo.every(0.1)}, {"sarama", sarama.every(0.1)},
+		{"java", java.quickly()}, {"spring", spring}, {"librdkafka", librdkafka.quickly()}, {"kafkajs", kafkajs},
+		{"franz-go", franzGo.quickly()}, {"sarama", sarama.quickly()},
 	}
 	slowClients = []namedClient{{"java", java}, {"librdkafka", librdkafka}, {"franz-go", franzGo}}
 )

@@ -255,7 +255,8 @@ func (k *picker) pick(q *Queue, quick bool, most int, record pacer.Jobs) {
 
 	gained := 0.0 // a flood is owed the turns that it lost to other floods while its window was shut
 	if producer.passedOverAt > 0 && k.config.Unit == Time && k.floods > 1 {
-		gained = k.unit * min(producer.passedOverAt-k.Level(producer.flow), 0) / k.sharing.replicasOf(producer.contender)
+		missed := max(k.Level(producer.flow)-producer.passedOverAt, 0)
+		gained = -k.unit * missed / k.sharing.replicasOf(producer.contender)
 	}
 	producer.passedOverAt = 0
 	price, discount := k.price(q, record)

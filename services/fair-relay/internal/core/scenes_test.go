@@ -97,7 +97,7 @@ func TestSmallProducersDontWaitBehindADump(t *testing.T) {
 		"franz-go":     baseScene(franzGo),
 		"new protocol": baseScene(newProtocol),
 		// It may commit a poll before it works on it, so a dump's first jobs can seem ten times as short as they are.
-		"new protocol, quickly": baseScene(newProtocol.every(0.1)).limits(10, 0.9, 2, 0.95),
+		"new protocol, quickly": baseScene(newProtocol.quickly()).limits(10, 0.9, 2, 0.95),
 		"sarama":                baseScene(sarama),
 		"spring":                baseScene(spring).limits(2, 0.9, 0.6, 0.95),
 		"kafkajs":               baseScene(kafkajs).limits(2, 0.9, 0.6, 0.95),

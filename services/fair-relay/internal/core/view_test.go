@@ -100,7 +100,7 @@ func TestSlowCommitsAreNamedOnlyWhileRecordsWaitForThem(t *testing.T) {
 		client
 		dump  int
 		named bool
-	}{{java, 100_000, true}, {java, 0, false}, {java.every(0.1), 100_000, false}} {
+	}{{java, 100_000, true}, {java, 0, false}, {java.quickly(), 100_000, false}} {
 		w := newWorld(defaults(), 4, 1, 0)
 		w.groups[0].start(c.client, 1)
 		w.trickle(2, 30*ms)
