@@ -31,7 +31,7 @@ func TestBackloggedProducersShareByWeight(t *testing.T) {
 	for _, name := range []string{"a", "b", "Big.Co"} {
 		r.Send(name, 0, 4000)
 	}
-	counts := shares(r, 12_000, "rules=[{producer: Big.Co, weight: 3}]")
+	counts := shares(r, 12_000, byRecords, "rules=[{producer: Big.Co, weight: 3}]")
 	assert.InDelta(t, 600, counts["a"], 10)
 	assert.InDelta(t, 600, counts["b"], 10)
 	assert.InDelta(t, 1800, counts["Big.Co"], 30)
