@@ -9,6 +9,7 @@ import (
 // so the sooner they come, the less it has to release unseen.
 var QuickCommits = []struct{ Client, Setting string }{
 	{"Java, librdkafka", "auto.commit.interval.ms=100"},
+	{"Java, KIP-848", "with group.protocol=consumer, commitSync after each poll"},
 	{"Spring, kafkajs", "nothing: they commit after each batch"},
 	{"franz-go", "kgo.AutoCommitInterval(100 * time.Millisecond)"},
 	{"sarama", "Consumer.Offsets.AutoCommit.Interval = 100 * time.Millisecond"},

@@ -105,6 +105,9 @@ func dumpScenes() []clientScene {
 	add("java-commit-sync", func(s *dumpScene) {
 		s.client, s.targets, s.onTimer = clients.JavaCommitSync, eachBatch, false
 	})
+	add("java-new-protocol-commit-sync", func(s *dumpScene) {
+		s.client, s.targets, s.onTimer = clients.JavaCommitSync.With("group.protocol=consumer"), eachBatch, false
+	})
 	add("kafkajs", func(s *dumpScene) { s.client, s.targets, s.onTimer = clients.KafkaJS, eachBatch, false })
 
 	add("share-group-of-1", func(s *dumpScene) { s.client, s.partitions = clients.JavaShare, 2 })
