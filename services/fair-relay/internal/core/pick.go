@@ -60,7 +60,7 @@ type picker struct {
 	now        float64
 	open       [lanes]int   // partitions that have records waiting and haven't been found full
 	passedOver []*Producer  // whose windows are shut
-	floods     int          // the producers that are flooding, up to mostPassedOver
+	floods     int          // the producers that are flooding, up to mostPassedOver; 0 unless time is shared
 	rooms      []pacer.Room // by group, for the record at hand
 }
 
@@ -71,12 +71,12 @@ func (c *Core) pickFor(now float64, s *Schedule) (left bool) {
 	if !s.Ready() {
 		return left
 	}
-	for _, p := range s.backlogged[:min(len(s.backlogged), mostPassedOver)] {
-		if s.consumer.pacer.IsFlood(p.waiting) {
-			k.floods++
-		}
-	}
 	if c.config.Unit == Time {
+		for _, p := range s.backlogged[:min(len(s.backlogged), mostPassedOver)] {
+			if s.consumer.pacer.IsFlood(p.waiting) {
+				k.floods++
+			}
+		}
 		s.timeTurn()
 	}
 	for more := true; more; {
@@ -146,7 +146,7 @@ func (k *picker) serve(p *Producer, quick bool) bool {
 // then wait for a flood, if its next commit is only a moment away.
 func (k *picker) mayPassOver(p *Producer) bool {
 	pacer := k.consumer.pacer
-	waits := pacer.IsFlood(p.waiting) && pacer.IsSpeedingUp() && pacer.CommitsQuickly()
+	waits := pacer.IsFlood(p.waiting) && pacer.IsSpeedingUp()
 	return !waits && len(k.passedOver) < mostPassedOver
 }
 
@@ -254,7 +254,7 @@ func (k *picker) pick(q *Queue, quick bool, most int, record pacer.Jobs) {
 	most = min(most, q.waiting, max(streak-int(producer.streak), 1))
 
 	gained := 0.0 // a flood is owed the turns that it lost to other floods while its window was shut
-	if producer.passedOverAt > 0 && k.config.Unit == Time && k.floods > 1 {
+	if producer.passedOverAt > 0 && k.floods > 1 {
 		missed := max(k.Level(producer.flow)-producer.passedOverAt, 0)
 		gained = -k.unit * missed / k.sharing.replicasOf(producer.contender)
 	}

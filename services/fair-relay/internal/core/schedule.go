@@ -77,7 +77,7 @@ func (c *Core) ScheduleOf(p *Partition) *Schedule {
 func (s *Schedule) timeTurn() {
 	pacer := s.consumer.pacer
 	// All prices may now fall a hundredfold, and what is left of a turn must not grow to a hundred turns with that.
-	if pacer.IsSpeedingUp() && pacer.CommitsQuickly() {
+	if pacer.IsSpeedingUp() {
 		s.unit = pacer.RecentJob()
 	}
 	s.SetTurn(min(float64(s.turn)*pacer.RecentJob(), pacer.Aim()/2) / s.unit)

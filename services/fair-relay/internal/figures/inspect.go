@@ -65,12 +65,12 @@ func inspectConsumer(now float64, c core.ConsumerState) *relayv1.Consumer {
 		}
 		s := c.Pacer.Status(now, c.Log(p))
 		seen.QueueSeconds, seen.CommitIntervalSeconds = s.Queue, s.Interval
-		seen.QueueUnknown, seen.SlowCommits = c.Pacer.IsBlind(now), c.Pacer.WaitsForCommits(now)
 		seen.State = string(pacer.Graver(pacer.State(seen.GetState()), s.State))
 	}
 	if seen.GetState() == "" {
 		return nil
 	}
+	seen.QueueUnknown, seen.SlowCommits = c.Pacer.IsBlind(now), c.Pacer.WaitsForCommits(now)
 	return seen
 }
 

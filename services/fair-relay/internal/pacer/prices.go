@@ -8,11 +8,11 @@ func (p *Pacer) Aim() float64 { return p.aim() }
 // CommitsSeldom reports whether the consumer gets through a whole queue between two commits, with time to spare.
 func (p *Pacer) CommitsSeldom() bool { return p.cadence.interval() > 2*p.aim() }
 
-// CommitsQuickly reports whether the consumer's next commit is only a moment away.
-func (p *Pacer) CommitsQuickly() bool { return !p.cadence.isSlow() }
-
-// IsSpeedingUp reports whether the consumer has yet to be seen at its limit, or has lately had time to spare.
-func (p *Pacer) IsSpeedingUp() bool { return !p.accounts.measured || p.learner.spare > 0 }
+// IsSpeedingUp reports whether the consumer's speed is being found out by commits that are only a moment apart:
+// it has yet to be seen at its limit, or has lately had time to spare.
+func (p *Pacer) IsSpeedingUp() bool {
+	return !p.cadence.isSlow() && (!p.accounts.measured || p.learner.spare > 0)
+}
 
 // RecentJob is the length of the jobs that have lately taken the consumer's time.
 func (p *Pacer) RecentJob() float64 { return math.Exp(p.accounts.recent) }
