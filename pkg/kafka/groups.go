@@ -71,7 +71,7 @@ func (a Assignments) Pools() map[stream.Partition]Pool {
 
 // Members returns the name of the member, or of the Pool, that reads each partition now.
 func (c *Client) Members(group string) (map[stream.Partition]string, error) {
-	assignments, err := c.Assignments(group)
+	assignments, _, err := c.Assignments(group)
 	members := map[stream.Partition]string{}
 	for p, pool := range assignments.Pools() {
 		members[p] = pool.Name
@@ -79,24 +79,38 @@ func (c *Client) Members(group string) (map[stream.Partition]string, error) {
 	return members, err
 }
 
-// Assignments describes a group of any kind: classic, consumer, streams or share.
-func (c *Client) Assignments(group string) (assignments Assignments, err error) {
-	// Each kind has a request of its own, to which a group of another kind seems not to exist.
-	kinds := []describer{c.describeClassic, c.describeConsumers, c.describeStreams, c.refuseShareGroup}
+// A Protocol is how a group's members get their partitions.
+type Protocol uint8
+
+// The protocols.
+const (
+	ClassicProtocol Protocol = iota
+	ConsumerProtocol
+	StreamsProtocol
+	ShareProtocol
+)
+
+// Assignments describes a group of any protocol.
+func (c *Client) Assignments(group string) (assignments Assignments, protocol Protocol, err error) {
+	// Each protocol has a request of its own, to which a group of another seems not to exist.
+	first, describers := ClassicProtocol, []describer{
+		c.describeClassic, c.describeConsumers, c.describeStreams, c.refuseShareGroup,
+	}
 	if c.IsShareGroup(group) {
-		kinds = []describer{c.describeShareGroup}
+		first, describers[ShareProtocol] = ShareProtocol, c.describeShareGroup
 	}
 	err = c.withRetry(func() error {
 		assignments = Assignments{}
-		for _, describe := range kinds {
-			if err := describe(group, assignments); !errors.Is(err, sarama.ErrGroupIDNotFound) {
+		for protocol = first; protocol <= ShareProtocol; protocol++ {
+			if err := describers[protocol](group, assignments); !errors.Is(err, sarama.ErrGroupIDNotFound) {
 				return err
 			}
 		}
+		protocol = first
 		return nil
 	})
 	doing := fmt.Sprintf("describing group %q", group)
-	return assignments, access{operation: "Describe", group: group}.explain(doing, err)
+	return assignments, protocol, access{operation: "Describe", group: group}.explain(doing, err)
 }
 
 // A describer adds a group's assignments, or returns ErrGroupIDNotFound if there is no such group of its kind.

@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -91,6 +92,9 @@ func (g *group) start(kind client, n int) {
 			client: kind, group: g, name: fmt.Sprint("member", g.joined), slowdown: 1,
 			nextCommit: g.now + kind.interval,
 		}
+		if c.racy {
+			c.races = 0.2 + 0.8*g.rng.Float64()
+		}
 		for index, p := range g.partitions {
 			if index*n/len(g.partitions) == i {
 				next, _ := slices.BinarySearchFunc(p.jobs, g.offsets[index], func(j *job, offset int64) int {
@@ -139,6 +143,7 @@ type consumer struct {
 	name     string
 	cursors  []*cursor
 	slowdown float64
+	races    float64 // how often a racy one does so, which depends on the machine
 	stopped  bool
 
 	buffer     []fetched
@@ -190,7 +195,7 @@ func (c *consumer) commit() {
 	c.unsaved = 0
 	for _, at := range c.cursors {
 		end := at.finished
-		if c.handedOut {
+		if c.handedOut && !c.polls {
 			end = at.fetched
 		}
 		if end > at.base && !c.stopped && !at.pinned {
@@ -279,7 +284,7 @@ func (c *consumer) awaitsMore() bool {
 		c.fetchEnds = c.now + c.fetchWait
 		c.after(c.fetchWait, c.wake)
 	}
-	there := 0
+	there := len(c.buffer)
 	for _, at := range c.cursors {
 		there += len(at.jobs) - at.fetched
 	}
@@ -300,6 +305,11 @@ func (c *consumer) fetch() {
 			c.buffer = append(c.buffer, fetched{cursor: at, index: at.fetched})
 		}
 	}
+	if c.handedOut {
+		slices.SortStableFunc(c.buffer, func(a, b fetched) int {
+			return cmp.Compare(a.jobs[a.index].released, b.jobs[b.index].released)
+		})
+	}
 	c.fetching = len(c.buffer) == 0
 }
 
@@ -307,11 +317,11 @@ func (c *consumer) poll() {
 	late := false
 	if c.inPoll && c.now >= c.nextCommit {
 		c.commit()
-		late = c.racy && c.rng.IntN(2) == 0
+		late = c.racy && c.rng.Float64() < c.races
 		c.nextCommit = c.now + c.interval
 		c.after(c.interval+c.about(ms), c.wake)
 	}
-	if len(c.buffer) == 0 {
+	if len(c.buffer) == 0 || c.handedOut {
 		c.fetch()
 	}
 	n := len(c.buffer)
@@ -322,7 +332,7 @@ func (c *consumer) poll() {
 	if c.fetchesLate && !c.handedOut && other > 0 {
 		n = other
 	}
-	if n == 0 {
+	if n == 0 || c.handedOut && c.fetchEnds > 0 {
 		if c.fetchMin > 0 && !c.awaitsMore() {
 			c.wake()
 		}
@@ -334,10 +344,11 @@ func (c *consumer) poll() {
 		c.fetch()
 	}
 
+	early := late || c.handedOut
+	for i := 0; i < len(batch) && early; i++ {
+		c.finish(batch[i])
+	}
 	if late {
-		for _, f := range batch {
-			c.finish(f)
-		}
 		c.commit()
 	}
 	free := make([]float64, max(c.threads, 1))
@@ -347,7 +358,7 @@ func (c *consumer) poll() {
 	}
 	c.working = 1
 	c.after(slices.Max(free), func() {
-		for i := 0; i < len(batch) && !late; i++ {
+		for i := 0; i < len(batch) && !early; i++ {
 			c.finish(batch[i])
 		}
 		c.after(c.commitIfDue(len(batch)), func() { c.working = 0; c.wake() })

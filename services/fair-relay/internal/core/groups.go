@@ -63,6 +63,13 @@ func (c *Core) Pooled(t time.Time, group int, sizes map[string]int) {
 	}
 }
 
+// Racy follows Assigned, and says whether the group's commits can run a poll ahead of its work.
+func (c *Core) Racy(group int, racy bool) {
+	for _, consumer := range c.groups[group].consumers {
+		consumer.pacer.SetRacy(racy)
+	}
+}
+
 // A Speed is how a group has been seen to commit on the source, before it moved to the target.
 type Speed struct {
 	Interval time.Duration

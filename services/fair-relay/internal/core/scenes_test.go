@@ -92,12 +92,11 @@ func TestSmallProducersDontWaitBehindADump(t *testing.T) {
 	pool := spring
 	pool.threads = 16
 	for name, s := range map[string]scene{
-		"java":         base,
-		"librdkafka":   baseScene(librdkafka),
-		"franz-go":     baseScene(franzGo),
-		"new protocol": baseScene(newProtocol),
-		// It may commit a poll before it works on it, so a dump's first jobs can seem ten times as short as they are.
-		"new protocol, quickly": baseScene(newProtocol.quickly()).limits(10, 0.9, 2, 0.95),
+		"java":                  base,
+		"librdkafka":            baseScene(librdkafka),
+		"franz-go":              baseScene(franzGo),
+		"new protocol":          baseScene(newProtocol),
+		"new protocol, quickly": baseScene(newProtocol.quickly()).limits(2, 0.9, 1, 0.95),
 		"sarama":                baseScene(sarama),
 		"spring":                baseScene(spring).limits(2, 0.9, 0.6, 0.95),
 		"kafkajs":               baseScene(kafkajs).limits(2, 0.9, 0.6, 0.95),

@@ -170,6 +170,7 @@ func (w *world) startReplica() *replica {
 				members, sizes := g.members()
 				r.Assigned(w.clock(), i, members)
 				r.Pooled(w.clock(), i, sizes)
+				r.Racy(i, len(g.consumers) > 0 && g.consumers[0].racy)
 			}
 			w.step(r)
 		})

@@ -37,6 +37,7 @@ type groupWatch struct {
 	index      int
 	name       string
 	describeAt time.Time
+	protocol   kafka.Protocol
 	members    map[stream.Partition]string
 	positions  map[int32]*groupPosition
 	share      *shareWatch // unused unless it is a share group
@@ -94,7 +95,8 @@ func (w *groupWatch) look(client *kafka.Client) (pause time.Duration, err error)
 		w.core.Committed(now, w.index, w.changes(indexes, commits))
 		if members != nil {
 			w.core.Assigned(now, w.index, members)
-			if client.IsShareGroup(w.name) {
+			w.core.Racy(w.index, w.protocol == kafka.ConsumerProtocol)
+			if w.protocol == kafka.ShareProtocol {
 				w.core.Pooled(now, w.index, sizes)
 			}
 		}
@@ -108,10 +110,11 @@ func (w *groupWatch) describe(
 	client *kafka.Client, indexes []int32,
 ) (members map[stream.Partition]string, sizes map[string]int, err error) {
 	w.describeAt = time.Now().Add(describeSoon)
-	assignments, err := client.Assignments(w.name)
+	assignments, protocol, err := client.Assignments(w.name)
 	if err != nil {
 		return nil, nil, err
 	}
+	w.protocol = protocol
 	members, sizes = map[stream.Partition]string{}, map[string]int{}
 	pools := assignments.Pools()
 	for _, index := range indexes {

@@ -8,6 +8,8 @@ const (
 	firstGuess, firstDoubt = 0.03, 1.5
 	// producerDoubt is how far a producer's cost lies from the usual one. A flood is no usual traffic.
 	producerDoubt, floodDoubt = 0.8, 1.6
+	// leastDoubt is what stays of it beside a flood, whose time may have been taken for that producer's.
+	leastDoubt = 0.5
 	// drift is how far a cost wanders in a second.
 	drift = 0.02
 	// jump is how much any cost is suspected when a prediction has failed, however well it was known.
@@ -25,9 +27,8 @@ type cost struct {
 	belief            // if the usual cost were still usualThen
 	usualThen float64 // its mean at the last update
 	updatedAt float64
-	lowest    float64 // the least that it has surely been, since its producer's window was closed
-	apart     bool    // it has been measured as a flood's, and no longer follows the usual one
-	declared  bool    // it is no cost of a job, but the time that a declared second takes
+	apart     bool // it has been measured as a flood's, and no longer follows the usual one
+	declared  bool // it is no cost of a job, but the time that a declared second takes
 }
 
 // reliance is how far the cost follows the usual one, from 0 to 1.
@@ -52,7 +53,7 @@ func newCosts() costs {
 }
 
 func (cs *costs) newCost(now float64, kind Kind) cost {
-	c := cost{belief: belief{0, firstDoubt * firstDoubt}, updatedAt: now, lowest: math.Inf(1), declared: true}
+	c := cost{belief: belief{0, firstDoubt * firstDoubt}, updatedAt: now, declared: true}
 	if kind != Declared {
 		c.belief, c.usualThen, c.declared = belief{cs.usual.mean, producerDoubt * producerDoubt}, cs.usual.mean, false
 	}
@@ -63,9 +64,12 @@ func (cs *costs) mean(c *cost) float64 { return c.mean + c.reliance()*(cs.usual.
 
 func (cs *costs) seconds(c *cost) float64 { return math.Exp(cs.mean(c)) }
 
-func (cs *costs) isKnown(c *cost) bool {
-	return c.variance+c.reliance()*c.reliance()*cs.usual.variance < knownWithin*knownWithin
+// variance includes that of the usual cost, as far as this one follows it.
+func (cs *costs) variance(c *cost) float64 {
+	return c.variance + c.reliance()*c.reliance()*cs.usual.variance
 }
+
+func (cs *costs) isKnown(c *cost) bool { return cs.variance(c) < knownWithin*knownWithin }
 
 // doubt raises a cost's variance to at least that.
 func (cs *costs) doubt(c *cost, variance float64) {

@@ -9,6 +9,8 @@
 //     costs of what it committed. That is one equation, and a Kalman filter solves many of them (equation.go).
 //  2. Nothing is waiting, so the consumer kept up. The costs are then at most the time that has passed.
 //
+// A commit can include jobs that have only been taken, so a limit counts those once the next confirms them (hand.go).
+//
 // A consumer can't give back what it has been given, so a cost that is guessed too low can fill the target for
 // minutes, while one that is too high wastes only one commit interval. Records therefore pass two gates:
 //

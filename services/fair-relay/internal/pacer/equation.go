@@ -20,6 +20,10 @@ type equation struct {
 	noise   float64 // the variance, in logarithms, that it would have if the costs were exact
 }
 
+func (e equation) hasFlood() bool {
+	return slices.ContainsFunc(e.terms[:len(floods{}.costs)], func(t term) bool { return t.amount > 0 })
+}
+
 // A prediction is what some terms should take.
 type prediction struct {
 	seconds float64
@@ -50,7 +54,7 @@ func (f *floods) widen(i int, factor float64) {
 func (cs *costs) beginFlood(now float64, c *cost) {
 	const ended = 60 // seconds without an equation
 	cs.doubt(c, floodDoubt*floodDoubt)
-	c.updatedAt, c.lowest = now, math.Inf(1)
+	c.updatedAt = now
 	f := &cs.floods
 	i := f.slot(c)
 	if i < 0 {
@@ -136,8 +140,8 @@ func (cs *costs) learn(e equation, exact bool) {
 	seconds, extra := p.seconds+(e.seconds-p.seconds)*cs.spread(p)/(cs.spread(p)+e.noise), 0.0
 	if math.Abs(cs.miss(e)) > surprising {
 		seconds, extra = e.seconds, jump*jump
-		if slices.ContainsFunc(e.terms, func(t term) bool { return t.amount > 0 && t.variance > 1 }) {
-			extra /= 16 // a flood that is still unknown is the likelier cause
+		if slices.ContainsFunc(e.terms, func(t term) bool { return t.amount > 0 && cs.variance(t.cost) > 1 }) {
+			extra /= 16 // a cost that is still unknown is the likelier cause
 		}
 	}
 	var before [len(cs.floods.costs)]float64
@@ -148,9 +152,6 @@ func (cs *costs) learn(e equation, exact bool) {
 	for i, mean := range before {
 		t := e.terms[i]
 		fell := mean - cs.mean(t.cost)
-		if !exact && fell > 0 && t.amount > 0 {
-			t.lowest = min(t.lowest, cs.mean(t.cost))
-		}
 		if exact && t.apart && fell > 0 {
 			cs.floods.widen(i, min(math.Exp(fell), floodDoubt/math.Sqrt(t.variance)))
 		}
@@ -220,8 +221,10 @@ func (cs *costs) sharpen(e equation) {
 	for i, t := range e.terms {
 		cs.doubt(t.cost, 0)
 		t.variance -= t.pull * t.pull / (p.variance + e.noise)
-		t.lowest = min(t.lowest, t.mean+math.Sqrt(t.variance))
 		if i >= len(floods) {
+			if !t.declared && e.hasFlood() {
+				t.variance = max(t.variance, leastDoubt*leastDoubt)
+			}
 			continue
 		}
 		t.apart = t.apart || t.part > 0

@@ -50,7 +50,7 @@ func (p *Pacer) Adopt(now float64, stats ConsumerStats) {
 			a := as.of(now, learned.Kind)
 			as.beginFlood(now, &a.cost)
 			a.cost.belief, a.cost.usualThen = b, as.usual.mean
-			a.window = window{opened: 1, openedAt: now, doubted: floodDoubt} // its backlog is no new one
+			a.window = window{opened: 1, openedAt: now, flooded: true} // its backlog is no new one
 		}
 	}
 	p.learner.spare = -1

@@ -43,7 +43,6 @@ type sinceCommit struct {
 	waiting         float64 // the time of that commit, or since when there has been something to commit
 	heldAt, pacedAt float64 // when records were last held back; and the same, because the queue was full
 	work            float64 // that the commit left
-	inHand          float64 // work that it committed, and still had to do
 	extras          float64 // records let through because no commit came
 }
 
@@ -57,7 +56,7 @@ func New(now float64, config Config, logs []*Log, member bool, before *Pacer) *P
 	if before != nil {
 		p.accounts, p.cadence, p.probe.queue = before.accounts.clone(), before.cadence, before.probe.queue
 		p.writeTime, p.inherited, p.leases.members = before.writeTime, before.inherited, before.leases.members
-		p.learner.spare = before.learner.spare
+		p.learner.spare, p.probe.nextAt, p.probe.pause = before.learner.spare, before.probe.nextAt, before.probe.pause
 		p.queue.recounts, p.cadence.last, p.cadence.joined = before.queue.recounts, 0, 0
 	}
 	if member { // most clients start their timer when they get their partitions
@@ -136,11 +135,10 @@ func (p *Pacer) noteCommit(now float64) {
 			l.passOwnOffset(now)
 		}
 	}
-	records, newest, longest := 0.0, math.Inf(-1), 0.0
+	records, newest := 0.0, math.Inf(-1)
 	for _, l := range p.logs {
 		for i := len(l.done) - 1; i >= 0 && l.done[i].doneAt == now; i-- {
 			records, newest = records+l.done[i].Records, max(newest, l.done[i].at)
-			longest = max(longest, p.accounts.work(l.done[i].Jobs)/l.done[i].Records)
 		}
 	}
 	for _, l := range p.logs {
@@ -152,7 +150,7 @@ func (p *Pacer) noteCommit(now float64) {
 	}
 	p.learner.pending = append(p.learner.pending, commit{
 		at: now, held: p.since.heldAt > min(p.cadence.last, now-2*fetchTime), paced: now-p.since.pacedAt < 2*fetchTime,
-		disturbedAt: p.learner.disturbedAt, patience: patience,
+		disturbedAt: p.learner.disturbedAt, patience: patience, raced: p.mayHaveRaced(now),
 	})
 	if waited := p.silence(now); p.cadence.wait > 0 && waited > p.lateAfter() {
 		p.cadence.lateUntil = now + min(2*waited, 60)
@@ -161,9 +159,7 @@ func (p *Pacer) noteCommit(now float64) {
 		p.cadence.note(now, p.silence(now), records)
 	}
 	p.cadence.last = now
-	p.since = sinceCommit{
-		waiting: now, inHand: p.learner.starts.inHand(longest), heldAt: p.since.heldAt, pacedAt: p.since.pacedAt,
-	}
+	p.since = sinceCommit{waiting: now, heldAt: p.since.heldAt, pacedAt: p.since.pacedAt}
 }
 
 func (p *Pacer) hasUnread() bool {

@@ -12,9 +12,6 @@ const (
 	mostSteps = 12
 	// stayMemory is the half-life of the longest time that a record has been seen to wait.
 	stayMemory = 600
-	// With slow commits a trial costs waits of seconds. So unless the consumer has been faster before,
-	// it has to have been at its limit for this long.
-	slowTrialAfter = 180
 	// The pause after a trial that changed nothing, in lengths of that trial. It is four times as long after each.
 	firstPause, longestPause = 30, 300
 )
@@ -28,7 +25,6 @@ type probe struct {
 	down          bool    // whether the next trial is of a shorter queue
 	nextAt, pause float64 // of the next trial, and the last factor for that
 	trial         trial
-	fullSince     float64 // since when the consumer has had all that it seemed to have room for
 	// A record's stay is from its release to its commit. This is the longest of late, as it stood at that time.
 	longestStay, stayedAt float64
 }
@@ -49,9 +45,6 @@ func (pr *probe) observe(p *Pacer, at, left float64, done []run, full bool) {
 	t := &pr.trial
 	s, newest := &t.now, done[len(done)-1].at
 	pr.longestStay, pr.stayedAt = max(pr.longestStay*math.Exp2(-(at-pr.stayedAt)/stayMemory), at-newest), at
-	if !full || pr.fullSince == 0 {
-		pr.fullSince = at
-	}
 	switch {
 	case !full || at < pr.nextAt:
 		*t = trial{}
@@ -88,27 +81,16 @@ func (pr *probe) observe(p *Pacer, at, left float64, done []run, full bool) {
 func (pr *probe) begin(p *Pacer) {
 	s, job := pr.trial.now, pr.trial.now.work/pr.trial.now.records
 	// A consumer with long jobs needs one or two more to show a difference, and one with slow commits a part of those.
-	queue := max(2*s.aim, s.aim+p.cadence.interval()/4, min(s.stay(), 4*(s.aim+job)))
+	queue := max(2*s.aim, s.aim+p.cadence.interval()/5, min(s.stay(), 4*(s.aim+job)))
 	switch {
 	case pr.down:
 		queue = pr.queue / 2
 	case s.prompt > s.seconds()/10 && s.stay() > 2*(s.aim+job), // something has changed within the sample
-		p.cadence.isSlow() && !p.wasFaster(s) && s.end-pr.fullSince < slowTrialAfter,
 		job > s.aim/2 && pr.longestStay > 3*s.stay(): // a few very long jobs would decide the trial
 		pr.trial = trial{}
 		return
 	}
 	pr.trial = trial{changedAt: s.end, queue: queue, before: s, last: s, prices: pr.trial.prices}
-}
-
-// wasFaster reports whether a sample's jobs have on the whole been known to take clearly less time.
-func (p *Pacer) wasFaster(s sample) bool {
-	slower := 0.0
-	for kind, work := range s.byKind {
-		c := &p.accounts.of(s.end, kind).cost
-		slower += work / s.work * max(p.accounts.mean(c)-c.lowest, 0)
-	}
-	return slower > math.Log(1.2)
 }
 
 func (t *trial) count(p *Pacer, jobs Jobs) {
@@ -139,37 +121,32 @@ func (pr *probe) judge(p *Pacer) {
 	gains := gain > needed*luck && (pr.down || gain > leastGain+needed*luck)
 	// A consumer that is busy makes records wait for all that is added to its queue.
 	interval, waited := p.cadence.interval(), (t.now.stay()-t.last.stay())/(t.now.aim-t.last.aim)
-	mayStep := !pr.down && t.steps < mostSteps && (gain > 0 || luck > 1./5)
+	// Rare commits make for a coarse sample, so a gain that may be luck is settled by a larger step.
+	unsettled := t.steps == 0 && p.cadence.isSlow() && gain > leastGain+luck && !gains
+	most := 3*t.before.stay() + interval
+	mayStep := !pr.down && t.steps < mostSteps && (t.queue < most || p.beat() == 0) && (gain > 0 || luck > 1./5)
 	switch {
 	case waited < 1./3 && pr.down:
 		pr.down = false
-	case mayStep && (waited < 1./3 || t.steps > 0 && t.now.stay() < t.now.aim*2/3):
+	case mayStep && (unsettled || waited < 1./3 || t.steps > 0 && t.now.stay() < t.now.aim*2/3):
 		if t.now.commits < 2 && t.steps == 0 || t.now.records < sampleRecords {
 			return
 		}
-		// If records get through sooner than the queue should last, their jobs are shorter than they seem.
-		if !p.cadence.isSlow() {
-			p.accounts.scale(min(math.Log(t.now.stay()/t.now.aim), 0))
-		}
-		if most := 3*t.before.stay() + interval; t.queue < most {
+		if t.queue < most {
 			t.queue, t.last = min(2*t.queue, most), t.now
 		}
 		t.step()
 		return
-	case t.now.commits < 2:
-		return
-	case gain > leastGain && !gains && luck < 1./3 && t.now.seconds() < 3*sampleSeconds:
+	case t.now.commits < 2, t.now.records < sampleRecords, gain > leastGain && t.now.records < 2*sampleRecords,
+		gain > leastGain && !gains && luck < 1./3 && t.now.seconds() < 3*sampleSeconds:
 		return
 	case gains == pr.down: // the queue is right as it is, or wrong in the other direction
 		if pr.down = !pr.down && pr.queue > 0; pr.down { // a shorter one does no harm to try
 			break
 		}
-		for kind := range t.now.byKind {
-			p.accounts.of(t.now.end, kind).cost.lowest = math.Inf(1)
-		}
 		pr.pause = min(max(4*pr.pause, firstPause), longestPause)
 		pause := pr.pause
-		if waited < 2./3 || pr.queue > 0 { // it may have been bad luck
+		if waited < 2./3 || gain > luck || pr.queue > 0 { // it may have been bad luck
 			pause /= 8
 		}
 		pr.nextAt = t.now.end + pause*(t.now.end-t.changedAt)

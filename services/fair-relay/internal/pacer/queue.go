@@ -3,7 +3,7 @@ package pacer
 // A queue is the prediction of what a consumer has before it. Each commit starts it anew.
 type queue struct {
 	freeAt float64 // when the consumer will have done all that has been picked for it
-	// All that is uncommitted, with what the consumer has done since its last commit.
+	// All that isn't known to be finished, with what the consumer has done since its last commit.
 	work, records float64
 	longestJob    float64
 	recounts      int
@@ -25,7 +25,10 @@ func (q *queue) add(from, work, records float64) {
 // recount replaces the prediction with what the Logs hold.
 func (p *Pacer) recount(now float64) {
 	p.queue = queue{recounts: p.queue.recounts + 1, full: p.queue.full}
-	p.queue.freeAt, p.queue.longestJob = p.cadence.last+p.since.inHand, p.since.inHand
+	p.queue.freeAt = p.cadence.last
+	if h := &p.learner.hand; h.racy { // else each poll that it commits early would make room for a longer one
+		p.queue.work = p.accounts.workOfRuns(h.taken)
+	}
 	for _, l := range p.logs {
 		if !l.isInQueue() {
 			continue

@@ -41,8 +41,10 @@ func compare(p *Pacer, long, short sample) (gain, luck float64) {
 	for i, s := range []sample{long, short} {
 		sign := float64(1 - 2*i)
 		gain += sign * math.Log(s.work/s.seconds())
-		jitter := min(p.learner.jitter/s.seconds(), 0.5)
-		variance += s.variance() + jitter*jitter
+		variance += s.variance()
+		if p.learner.hand.racy { // it may begin or end with a poll that hasn't been worked on
+			variance += math.Pow(min(s.aim/s.seconds(), 0.5), 2)
+		}
 		for kind, work := range s.byKind {
 			parts[kind] += sign * work / s.work
 		}

@@ -6,6 +6,8 @@ const (
 	// A backlog's first window has this many records, and this many more for each second between commits.
 	// Waiting for a commit that is soon to come costs little.
 	firstWindow, firstWindowGrowth, largestFirstWindow = 4, 2, 40
+	// An ordinary batch may begin with up to this many of those, since it may yet turn out to be a flood.
+	ordinaryWindows = 20
 	// Before any commit, a producer that is under its share has this many.
 	firstQuickWindow = 10
 	// Each committed record opens the window by this many.
@@ -20,7 +22,7 @@ const (
 type window struct {
 	opened   float64 // beyond the first window, in records
 	openedAt float64
-	doubted  float64 // how far its cost has been put in doubt since it was last closed
+	flooded  bool // whether its producer has begun a flood since it was last closed
 
 	uncommitted float64
 	countedIn   int // the recount that uncommitted is of
@@ -67,17 +69,12 @@ func (p *Pacer) windowRoom(now float64, r Request) float64 {
 	}
 	opened := w.open(max(w.openedAt, p.cadence.last), p.halfLife())
 	if opened < 0.1 && w.uncommitted == 0 {
-		w.doubted = 0
+		w.flooded = false
 	}
 	flood := p.IsFlood(r.Backlog + int(w.uncommitted))
-	// The larger a new backlog, the less like its producer's earlier jobs it may be.
-	switch kind, _ := r.Record.billed(); {
-	case flood && w.doubted < floodDoubt:
+	if kind, _ := r.Record.billed(); flood && !w.flooded { // its jobs may be unlike the producer's earlier ones
 		p.accounts.beginFlood(now, &p.accounts.of(now, kind).cost)
-		w.doubted, p.accounts.of(now, r.Record.Kind).lead, p.probe.trial = floodDoubt, 0, trial{}
-	case !r.Record.Quick && w.doubted == 0:
-		p.accounts.doubt(&p.accounts.of(now, kind).cost, producerDoubt*producerDoubt)
-		w.doubted = producerDoubt
+		w.flooded, p.accounts.of(now, r.Record.Kind).lead, p.probe.trial = true, 0, trial{}
 	}
 	if r.Record.Quick && p.cadence.wait == 0 { // the first commit may be seconds away
 		first = max(first, firstQuickWindow)
@@ -87,7 +84,7 @@ func (p *Pacer) windowRoom(now float64, r Request) float64 {
 	}
 	if !flood && p.cadence.wait > 0 { // an ordinary batch may fill half the queue at the usual cost
 		job := max(p.accounts.work(r.Record), p.accounts.work(Jobs{Kind: Unnamed, Records: 1}))
-		first = max(first, min(max(p.usualAim()/2, p.RecentJob())/job, floodRecords)*p.owned)
+		first = max(first, min(max(p.usualAim()/2, p.RecentJob())/job, floodRecords, ordinaryWindows*first/p.owned)*p.owned)
 	}
 	size := first + max(opened, p.inherited.open(max(p.inherited.openedAt, p.cadence.last), p.halfLife()))
 	// Records that are committed a moment after their release prove far more than those that had the whole interval.
@@ -97,22 +94,27 @@ func (p *Pacer) windowRoom(now float64, r Request) float64 {
 	return size - w.uncommitted
 }
 
-// openWindows takes the runs of a commit, in the order of their release.
-func (p *Pacer) openWindows(now float64, done []run) {
+// openWindows takes the runs of a commit, and those that it has shown to be finished, in the order of their release.
+func (p *Pacer) openWindows(now float64, committed, finished []run) {
 	risk, halfLife := riskIntervals*p.cadence.interval()+riskSeconds+2*p.RecentJob(), p.halfLife()
-	for i := len(done) - 1; i >= 0; i-- {
-		if r := &done[i]; r.origin == released {
+	for i := range committed {
+		if r := &committed[i]; r.origin == released {
+			w := &p.accounts.of(now, r.Kind).window
+			w.opened, w.openedAt = w.open(now, halfLife)+windowGrowth*r.Records, now
+		}
+	}
+	for i := len(finished) - 1; i >= 0; i-- {
+		if r := &finished[i]; r.origin == released {
 			a := p.accounts.of(now, r.Kind)
 			a.tally += r.Records
 			// Some clients commit a job as they start it, so the last one proves nothing.
 			proven := risk * (a.tally - 1) / (max(r.doneAt-r.at, 0) + timingNoise)
-			a.window.opened = max(a.window.open(now, halfLife)+windowGrowth*r.Records, proven)
-			a.window.openedAt = now
+			a.window.opened, a.window.openedAt = max(a.window.open(now, halfLife), proven), now
 		}
 	}
-	for i := range done {
-		if done[i].origin == released {
-			p.accounts.of(now, done[i].Kind).tally = 0
+	for i := range finished {
+		if finished[i].origin == released {
+			p.accounts.of(now, finished[i].Kind).tally = 0
 		}
 	}
 }
