@@ -71,6 +71,27 @@ func (c *Client) ReadAll(topic Topic, partition int32, visit func(*stream.Record
 	return err
 }
 
+// HasRecords reports whether a partition holds a committed record in a span of offsets. A lag alone doesn't say so:
+// most consumers stop short of a transaction's marker at the end.
+func (c *Client) HasRecords(topic Topic, partition int32, span stream.Span) (bool, error) {
+	if span.To <= span.From {
+		return false, nil
+	}
+	bounds, err := c.Bounds(stream.Partition{Topic: topic.Name, Index: partition})
+	if err != nil {
+		return false, err
+	}
+	reader := c.Reader(topic, partition, max(span.From, bounds.From))
+	for end := min(span.To, bounds.To); reader.Offset < end; {
+		fetch, err := reader.Fetch(nil)
+		if err != nil || len(fetch.Records) > 0 {
+			return err == nil && fetch.Records[0].Offset < end, err
+		}
+		end = min(end, fetch.Stable)
+	}
+	return false, nil
+}
+
 // Fetch returns the next stretch, which is empty if nothing came within half a second.
 // It may reuse the array of spare.
 func (r *Reader) Fetch(spare []stream.Record) (Fetch, error) {

@@ -17,8 +17,8 @@ import (
 )
 
 // Format is the version of the records that this build writes, and the newest that it reads.
-// Format 2 added claims and releases.
-const Format = 2
+// Format 2 added claims and releases, and format 3 the consumer groups.
+const Format = 3
 
 const (
 	headKey     = "head"
@@ -46,6 +46,8 @@ type Head struct {
 	ConsumedTo                   int64
 	ConsumersStop                *int64
 	LeaderEpochs                 []stream.EpochEnd
+
+	Groups []uint64
 }
 
 // A Ledger is a Set, and the changes that its topic has yet to get.
@@ -165,6 +167,7 @@ func (l *Ledger) storedHead() *storagev1.LedgerHead {
 		TargetTopic: l.Target, TargetTopicId: l.TargetID,
 		LaterSourceTopicId: l.LaterSourceID, LaterLedgerTopicId: l.LaterLedgerID,
 		ConsumedTo: l.ConsumedTo, FirstRelease: l.releases.first, ConsumersStop: l.ConsumersStop,
+		Groups: l.Groups,
 	}
 	for _, e := range l.LeaderEpochs {
 		head.LeaderEpochs = append(head.LeaderEpochs, &storagev1.LeaderEpoch{Epoch: e.Epoch, End: e.End})
@@ -180,6 +183,7 @@ func loadHead(stored *storagev1.LedgerHead) Head {
 		Target:  stored.GetTargetTopic(), TargetID: stored.GetTargetTopicId(),
 		LaterSourceID: stored.GetLaterSourceTopicId(), LaterLedgerID: stored.GetLaterLedgerTopicId(),
 		ConsumedTo: stored.GetConsumedTo(), ConsumersStop: stored.ConsumersStop,
+		Groups: stored.GetGroups(),
 	}
 	for _, e := range stored.GetLeaderEpochs() {
 		head.LeaderEpochs = append(head.LeaderEpochs, stream.EpochEnd{Epoch: e.GetEpoch(), End: e.GetEnd()})

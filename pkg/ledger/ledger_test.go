@@ -177,8 +177,8 @@ func TestUnreadableLedgersAreRefused(t *testing.T) {
 	require.ErrorIs(t, err, ledger.ErrEmpty)
 
 	for _, c := range []struct{ key, value, want string }{
-		{"head", "\x08\x03\xff\xff", "has format 3"},
-		{"chunk/0", "\x08\x03", "has format 3"},
+		{"head", "\x08\x04\xff\xff", "has format 4"},
+		{"chunk/0", "\x08\x04", "has format 4"},
 		{"head", `{"low": 3}`, "damaged"},
 		{"release/9", "\x08\x02\x18\x01", "is no release"},
 		{"order-17", "\x08\x01", "is no chunk"},

@@ -142,6 +142,7 @@ func (p Pipeline) Diagnose(
 	if err := p.checkTargetIsOurs(ctx, client); err != nil {
 		report.Add(doctor.Fault, "target", "%v", err)
 	}
+	p.diagnoseNewcomers(ctx, client, report, source.Topic)
 	return source, true
 }
 

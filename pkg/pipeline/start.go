@@ -43,6 +43,7 @@ func (o *Owner) firstStart(
 
 	o.ledger = ledger.New(ledger.Head{SourceID: set.Source.ID, LedgerID: set.Ledger.ID, ResetID: lastReset}, start)
 	o.ledger.StartOutput(set.Target.Name, set.Target.ID, o.Target.To)
+	o.ledger.Serve(a.Consumers)
 	if !committed {
 		o.ledger.ConsumersStop = stop
 	}

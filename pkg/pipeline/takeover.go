@@ -105,7 +105,10 @@ func (o *Owner) reconcile(ctx context.Context, set *topics.Set, reset Reset) err
 	if err == nil && !isOwn(commit) {
 		err = a.claim.Commit(ctx, kafka.Commit{Offset: o.ledger.Low(), Metadata: ownMetadata})
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return o.admitNewcomers(client, set)
 }
 
 // resume is for a partition that has been worked on before.

@@ -171,3 +171,43 @@ func TestAStuckPartitionHoldsUpNoOther(t *testing.T) {
 	r.Drain()
 	relay.AwaitMetric(0, uncommitted)
 }
+
+func TestAGroupThatIsAddedLaterGetsAllThatItHadNotRead(t *testing.T) {
+	r := setup(t, 1)
+	late := r.Workers + "-late"
+	r.Send("p", 0, 600)
+	r.Begin("p", 0, 60).End(true) // a consumer that has read everything stops short of its marker
+	r.Commit(late, r.Source, 0, 100)
+	relay := r.Relay()
+	r.Consume(rig.ConsumerOptions{})
+	r.Drain()
+	require.Zero(t, relay.Stop())
+
+	// It is moved at once, and has offsets of its own on the target before the relay hears of it.
+	r.Commit(late, r.Target, 0, r.Ends(r.Target)[0])
+	relay.Settings = []string{"target.consumerGroups=" + r.Workers + "," + late}
+	const refusal = "has yet to read the source's offsets from 100 to 660"
+	out, code := relay.Doctor()
+	assert.Equal(t, 3, code)
+	require.Contains(t, out, refusal)
+	relay.Start().AwaitLog(refusal)
+	r.Until("status says so too", func() bool {
+		out, code := rig.Outcome(relay.Ctl("status"))
+		return code == 3 && strings.Contains(out, refusal)
+	})
+
+	before := r.Consume(rig.ConsumerOptions{Group: late, Topic: r.Source, Unchecked: true})
+	r.Until("it has caught up on the source", func() bool { return before.Count() == 560 })
+	before.Stop()
+	r.Send("p", 0, 40)
+	after := r.Consume(rig.ConsumerOptions{Group: late, Unchecked: true})
+	r.Drain()
+	r.Until("it has read the target", func() bool { return after.Count() >= 40 })
+	assert.Equal(t, 40, after.Count())
+
+	// From now on, its old offset on the source means nothing.
+	require.Zero(t, relay.Stop())
+	relay.Start().AwaitWorking(1)
+	out, code = relay.Doctor()
+	assert.Zero(t, code, out)
+}

@@ -53,7 +53,9 @@ type LedgerHead struct {
 	// Where the consumer groups had stopped on the source, until one of them has read from the target.
 	ConsumersStop *int64 `protobuf:"varint,16,opt,name=consumers_stop,json=consumersStop,proto3,oneof" json:"consumers_stop,omitempty"`
 	// The source's latest leader epochs, as they were read, in order.
-	LeaderEpochs  []*LeaderEpoch `protobuf:"bytes,17,rep,name=leader_epochs,json=leaderEpochs,proto3" json:"leader_epochs,omitempty"`
+	LeaderEpochs []*LeaderEpoch `protobuf:"bytes,17,rep,name=leader_epochs,json=leaderEpochs,proto3" json:"leader_epochs,omitempty"`
+	// The xxHash64 of the name of each consumer group that has been taken on.
+	Groups        []uint64 `protobuf:"fixed64,18,rep,packed,name=groups,proto3" json:"groups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -203,6 +205,13 @@ func (x *LedgerHead) GetConsumersStop() int64 {
 func (x *LedgerHead) GetLeaderEpochs() []*LeaderEpoch {
 	if x != nil {
 		return x.LeaderEpochs
+	}
+	return nil
+}
+
+func (x *LedgerHead) GetGroups() []uint64 {
+	if x != nil {
+		return x.Groups
 	}
 	return nil
 }
@@ -456,7 +465,7 @@ var File_fairway_storage_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_fairway_storage_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"\x1ffairway/storage/v1/ledger.proto\x12\x12fairway.storage.v1\"\x85\x05\n" +
+	"\x1ffairway/storage/v1/ledger.proto\x12\x12fairway.storage.v1\"\x9d\x05\n" +
 	"\n" +
 	"LedgerHead\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12&\n" +
@@ -478,7 +487,8 @@ const file_fairway_storage_v1_ledger_proto_rawDesc = "" +
 	"consumedTo\x12#\n" +
 	"\rfirst_release\x18\x0f \x01(\x03R\ffirstRelease\x12*\n" +
 	"\x0econsumers_stop\x18\x10 \x01(\x03H\x00R\rconsumersStop\x88\x01\x01\x12D\n" +
-	"\rleader_epochs\x18\x11 \x03(\v2\x1f.fairway.storage.v1.LeaderEpochR\fleaderEpochsB\x11\n" +
+	"\rleader_epochs\x18\x11 \x03(\v2\x1f.fairway.storage.v1.LeaderEpochR\fleaderEpochs\x12\x16\n" +
+	"\x06groups\x18\x12 \x03(\x06R\x06groupsB\x11\n" +
 	"\x0f_consumers_stop\"5\n" +
 	"\vLeaderEpoch\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x05R\x05epoch\x12\x10\n" +

@@ -1,0 +1,47 @@
+package topics
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/fairway/fairway/pkg/kafka"
+	"github.com/fairway/fairway/pkg/stream"
+)
+
+// CheckCaughtUp gives an AwaitingConsumersError if a group has records to read below an offset of the source.
+func (s Spec) CheckCaughtUp(client *kafka.Client, groups []string, source kafka.Topic, index int32, end int64) error {
+	for _, group := range groups {
+		commit, found, err := client.CommitOf(group, stream.Partition{Topic: source.Name, Index: index})
+		if err != nil {
+			return err
+		}
+		if !found {
+			continue
+		}
+		behind, err := client.HasRecords(source, index, stream.Span{From: commit.Offset, To: end})
+		if err != nil {
+			return err
+		}
+		if behind {
+			return awaitConsumers(
+				"group %q is new to the relay, and has yet to read the source's offsets from %d to %d, which it would "+
+					"never get; let it read topic %q until it is past them, and then move it. The partition waits "+
+					"for that, unless you take the group out of the config meanwhile. To skip them, stop it and run %s",
+				group, commit.Offset, end-1, s.Source,
+				resetCommand(group, fmt.Sprintf("%s:%d", s.Source, index), fmt.Sprint("--to-offset ", end)))
+		}
+	}
+	return nil
+}
+
+// Admit moves some groups as the first start moves all: once they have stopped on the source, they begin at the
+// target's end.
+func (m *Move) Admit(client Groups, groups []string, targetEnd int64, now time.Time) error {
+	few := *m
+	few.Consumers = groups
+	_, err := few.AwaitStop(client, now)
+	if m.lastSeen = few.lastSeen; err != nil {
+		return err
+	}
+	return few.SeedNewcomers(client, m.Partition, targetEnd)
+}
