@@ -1,13 +1,9 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/fairway/fairway/pkg/doctor"
 	"github.com/fairway/fairway/pkg/kafka"
@@ -63,44 +59,23 @@ func (p Pipeline) newcomers(client *kafka.Client, l *ledger.Ledger, index int32)
 }
 
 // diagnoseNewcomers names the first partition that would wait for a group which is behind on the source.
-func (p Pipeline) diagnoseNewcomers(
-	ctx context.Context, client *kafka.Client, report *doctor.Report, source kafka.Topic,
-) {
-	topic, err := client.Topic(p.Source.LedgerTopic())
-	if err != nil || len(p.Consumers) == 0 {
-		return // as a rule, there is no ledger yet
+func (p Pipeline) diagnoseNewcomers(ctx context.Context, client *kafka.Client, report *doctor.Report) {
+	set, ledgers, err := p.Ledgers(ctx, client)
+	if err != nil {
+		return // as a rule, there is no ledger yet; else its own check has said what is wrong
 	}
-	err = eachPartition(min(topic.Partitions, source.Partitions), func(index int32) error {
-		l, err := p.readStable(ctx, client, topic, index)
-		if errors.Is(err, ledger.ErrEmpty) || err == nil && l.Target != p.Target.Topic {
+	err = eachPartition(set.Source.Partitions, func(index int32) error {
+		l := ledgers[index]
+		if l == nil || l.Target != p.Target.Topic {
 			return nil
-		} else if err != nil {
-			return err
 		}
 		groups, err := p.newcomers(client, l, index)
 		if err != nil {
 			return err
 		}
-		return p.spec().CheckCaughtUp(client, groups, source, index, l.Settled().End())
+		return p.spec().CheckCaughtUp(client, groups, set.Source, index, l.Settled().End())
 	})
 	if err != nil {
 		report.Add(doctor.Fault, "consumers", "%v", err)
 	}
-}
-
-// eachPartition visits a few at a time, since a ledger can take megabytes to read. It returns the lowest one's error.
-func eachPartition(count int32, visit func(index int32) error) error {
-	const atOnce = 16
-	errs := make([]error, count)
-	var visits errgroup.Group
-	visits.SetLimit(atOnce)
-	for index := range count {
-		visits.Go(func() error {
-			if err := visit(index); err != nil {
-				errs[index] = fmt.Errorf("partition %d: %w", index, err)
-			}
-			return nil
-		})
-	}
-	return cmp.Or(visits.Wait(), cmp.Or(errs...))
 }

@@ -142,7 +142,9 @@ func (p Pipeline) Diagnose(
 	if err := p.checkTargetIsOurs(ctx, client); err != nil {
 		report.Add(doctor.Fault, "target", "%v", err)
 	}
-	p.diagnoseNewcomers(ctx, client, report, source.Topic)
+	if len(p.Consumers) > 0 {
+		p.diagnoseNewcomers(ctx, client, report)
+	}
 	return source, true
 }
 

@@ -180,14 +180,14 @@ func lowest(spans []stream.Span, limit int64) int64 {
 }
 
 // checkLedger refuses a ledger that was written for other topics.
-func (r *run) checkLedger(l *ledger.Ledger, set *topics.Set) error {
+func (p Pipeline) checkLedger(l *ledger.Ledger, set *topics.Set) error {
 	switch {
 	case kafka.Recreated(l.SourceID, set.Source.ID), kafka.Recreated(l.LaterSourceID, set.Source.ID):
-		return r.spec.SourceRecreated()
+		return p.spec().SourceRecreated()
 	case kafka.Recreated(l.LedgerID, set.Ledger.ID), kafka.Recreated(l.LaterLedgerID, set.Ledger.ID):
-		return r.spec.LedgerGone() // its owner wrote on into a new topic, which lacks the older chunks
+		return p.spec().LedgerGone() // its owner wrote on into a new topic, which lacks the older chunks
 	default:
-		return r.checkStoredTarget(l.Target)
+		return p.checkStoredTarget(l.Target)
 	}
 }
 

@@ -215,3 +215,33 @@ func TestAPurgeErasesRecordsThatWereDiverted(t *testing.T) {
 	r.Consume(rig.ConsumerOptions{})
 	r.Drain()
 }
+
+func TestLeavingIsRefusedUntilAPurgeIsDone(t *testing.T) {
+	r := setup(t, 1)
+	r.Send("p", 0, 10)
+	relay := r.Relay(rig.Steerable, "scheduler.tenantSeparator=/")
+	consumer := r.Consume(rig.ConsumerOptions{})
+	r.Drain()
+	consumer.Stop()
+
+	open := r.Begin("other", 0, 1) // keeps intake from the purged records
+	sendMixed(r, 1, 200)
+	purge, err := proc.Start(relay.Ctl("purge", "--tenant", doomed, "--yes"), filepath.Join(t.TempDir(), "log"))
+	require.NoError(t, err)
+	defer purge.Kill()
+	r.Until("the purge waits", func() bool { return strings.Contains(purge.Log(), "intake to reach") })
+	out, code := rig.Outcome(relay.Ctl("leave", "--yes"))
+	require.Equal(t, 1, code, out)
+	require.Contains(t, out, "a purge is unfinished on partition 0")
+
+	open.End(true)
+	require.Zero(t, purge.State().ExitCode(), purge.Log())
+	consumer = r.Consume(rig.ConsumerOptions{})
+	r.Drain()
+	consumer.Stop()
+	relay.Steer("leave", "--yes")
+	r.Send("p", 0, 10)
+	r.Consume(rig.ConsumerOptions{Topic: r.Source})
+	r.Until("the rest has come from the source", func() bool { return r.Checker.Pending() == 0 })
+	assert.Empty(t, r.Checker.Findings())
+}

@@ -68,8 +68,8 @@ func (c *Config) Run(ctx context.Context, env service.Env) error {
 	}
 	api := &admin.Server{
 		Cluster: p.Cluster, Source: c.Source, Target: c.Target.Topic, Consumers: c.Target.groups(),
-		OwnTopic: c.isOwnTopic,
-		Token:    c.Admin.Token, Control: log, Board: p.Board, Driver: d,
+		Pipeline: p, OwnTopic: c.isOwnTopic,
+		Token: c.Admin.Token, Control: log, Board: p.Board, Driver: d,
 	}
 	api.Serve(env)
 

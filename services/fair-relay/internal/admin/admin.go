@@ -35,6 +35,7 @@ type Server struct {
 	Source    pipeline.Source
 	Target    string
 	Consumers []string
+	Pipeline  pipeline.Pipeline
 	// OwnTopic says whether a topic is one that nothing may be diverted to.
 	OwnTopic func(name string) bool
 	Token    service.Token

@@ -15,6 +15,7 @@ import (
 	relayv1 "github.com/fairway/fairway/proto/fairway/relay/v1"
 	storagev1 "github.com/fairway/fairway/proto/fairway/storage/v1"
 	"github.com/fairway/fairway/services/fair-relay/internal/control"
+	"github.com/fairway/fairway/services/fair-relay/internal/leave"
 )
 
 func phaseOf(state *control.State) relayv1.LeavePhase {
@@ -32,8 +33,8 @@ func phaseOf(state *control.State) relayv1.LeavePhase {
 func (s *Server) Leave(ctx context.Context, req *relayv1.LeaveRequest) (*relayv1.LeaveResponse, error) {
 	resp := &relayv1.LeaveResponse{}
 	err := s.change(ctx, func(ctx context.Context, state *control.State, client *kafka.Client) (err error) {
-		store := func(leave *storagev1.Leave) error {
-			entry := &storagev1.Control{Entry: &storagev1.Control_Leave{Leave: leave}}
+		store := func(order *storagev1.Leave) error {
+			entry := &storagev1.Control{Entry: &storagev1.Control_Leave{Leave: order}}
 			return s.put(ctx, req.GetBy(), control.LeaveKey, entry)
 		}
 		switch done := phaseOf(state) == relayv1.LeavePhase_LEAVE_PHASE_DONE; {
@@ -48,21 +49,24 @@ func (s *Server) Leave(ctx context.Context, req *relayv1.LeaveRequest) (*relayv1
 		case req.GetCancel():
 			return s.put(ctx, req.GetBy(), control.LeaveKey, nil)
 		case state.Leave == nil:
+			if err := s.checkPurges(ctx, client, state.Purges); err != nil {
+				return err
+			}
 			resp.WaitingFor = "intake to stop"
 			return store(&storagev1.Leave{Id: time.Now().UnixMicro()})
 		}
 		var offsets map[int32]int64
-		if offsets, resp.WaitingFor, err = s.stops(client, s.status(ctx, state).GetPartitions()); offsets == nil {
+		if offsets, resp.WaitingFor, err = s.stops(client, state, s.status(ctx, state)); offsets == nil {
 			return err
 		}
-		leave := proto.CloneOf(state.Leave)
+		order := proto.CloneOf(state.Leave)
 		for _, group := range s.Consumers {
 			err := s.moveGroup(client, group, offsets, func() error {
-				if slices.Contains(leave.GetMovedGroups(), group) {
+				if slices.Contains(order.GetMovedGroups(), group) {
 					return nil
 				}
-				leave.MovedGroups = append(leave.MovedGroups, group)
-				return store(leave)
+				order.MovedGroups = append(order.MovedGroups, group)
+				return store(order)
 			})
 			if errors.Is(err, kafka.ErrGroupActive) || errors.Is(err, kafka.ErrRebalancing) {
 				resp.WaitingFor = fmt.Sprintf("you to stop the consumers of group %q, which has read everything", group)
@@ -71,8 +75,8 @@ func (s *Server) Leave(ctx context.Context, req *relayv1.LeaveRequest) (*relayv1
 				return err
 			}
 		}
-		leave.Offsets = offsets
-		return store(leave)
+		order.Offsets = offsets
+		return store(order)
 	})
 	if err != nil {
 		return nil, err
@@ -82,10 +86,25 @@ func (s *Server) Leave(ctx context.Context, req *relayv1.LeaveRequest) (*relayv1
 	return resp, nil
 }
 
+func (s *Server) checkPurges(ctx context.Context, client *kafka.Client, purges *control.Purges) error {
+	if len(purges.Orders) == 0 {
+		return nil
+	}
+	_, ledgers, err := s.Pipeline.Ledgers(ctx, client)
+	if err != nil {
+		return err
+	}
+	if err := leave.CheckPurges(purges, ledgers); err != nil {
+		return premature("%v", err)
+	}
+	return nil
+}
+
 // stops returns where the consumer groups are to go on in the source, or says what has to happen first.
 func (s *Server) stops(
-	client *kafka.Client, partitions []*relayv1.Partition,
+	client *kafka.Client, state *control.State, status *relayv1.GetStatusResponse,
 ) (offsets map[int32]int64, waitingFor string, err error) {
+	partitions := status.GetPartitions()
 	if waitingFor := undrained(partitions); waitingFor != "" {
 		return nil, waitingFor, nil
 	}
@@ -99,6 +118,11 @@ func (s *Server) stops(
 		if source.From > offsets[p.GetIndex()] {
 			return nil, "", premature("partition %d stopped at offset %d, which the source has since deleted; "+
 				"cancel, so that the relay delivers what it has, and leave again", p.GetIndex(), p.GetStopAt())
+		}
+		// A replay takes intake back before a purge that is done.
+		if end := min(state.Purges.End(p.GetIndex(), 0), source.To); end > offsets[p.GetIndex()] {
+			return nil, "", premature("partition %d stopped at offset %d, and has purged records up to %d; "+
+				"cancel, and leave again once the relay has passed them", p.GetIndex(), p.GetStopAt(), end)
 		}
 	}
 	indexes := slices.Collect(maps.Keys(offsets))
