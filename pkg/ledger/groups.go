@@ -22,3 +22,6 @@ func (h *Head) Serve(groups []string) (changed bool) {
 	}
 	return changed
 }
+
+// ServeNone is for a ledger that no group was ever moved to. No group has the empty name.
+func (h *Head) ServeNone() { h.Serve([]string{""}) }

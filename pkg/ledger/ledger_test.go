@@ -164,6 +164,40 @@ func TestFormat2Opens(t *testing.T) {
 	assert.Empty(t, claims)
 }
 
+func TestFormat3Opens(t *testing.T) {
+	l, err := sample(t, 3).load()
+	require.NoError(t, err)
+	assert.True(t, l.Sealed)
+	assert.Equal(t, []bool{true, true, false}, []bool{l.Serves("workers"), l.Serves("audit"), l.Serves("new")})
+
+	l, err = sample(t, 2).load()
+	require.NoError(t, err)
+	assert.True(t, l.Serves("new"), "format 2 can't tell")
+}
+
+// In the sample, the target's offsets 75 to 77 hold the source's 201, 202 and 99.
+func TestWhatAGroupHasHadFollowsFromItsCommit(t *testing.T) {
+	l, err := sample(t, 3).load()
+	require.NoError(t, err)
+	for commit, want := range map[int64]struct {
+		lacks   []stream.Span
+		unknown int64
+	}{
+		73: {[]stream.Span{{From: 99, To: 200}, {From: 201, To: 300}}, 2},
+		76: {[]stream.Span{{From: 99, To: 200}, {From: 202, To: 300}}, 0},
+		79: {[]stream.Span{{From: 100, To: 200}, {From: 203, To: 300}}, 0},
+	} {
+		had, unknown := l.ReadBelow(commit)
+		assert.Equal(t, want.lacks, had.Unsettled(stream.Span{To: 300}), commit)
+		assert.Equal(t, want.unknown, unknown, commit)
+	}
+
+	l, err = sample(t, 1).load()
+	require.NoError(t, err)
+	_, unknown := l.ReadBelow(70)
+	assert.Equal(t, int64(7), unknown, "format 1 kept no releases")
+}
+
 func TestOnlyAHeadOfFormat2RulesOutAnUnclaimedWriter(t *testing.T) {
 	for format, stored := range []topic{{}, sample(t, 1), sample(t, 2)} {
 		may, err := stored.loader().MayHaveUnclaimedWriter()

@@ -95,12 +95,28 @@ func (r *releases) dropFirst() {
 }
 
 // Unconsumed returns the source offsets of the target's records from ConsumedTo on, and whether all of them are known.
-func (l *Ledger) Unconsumed() (spans []stream.Span, known bool) {
+func (l *Ledger) Unconsumed() (spans []stream.Span, known bool) { return l.releasedFrom(l.ConsumedTo) }
+
+// ReadBelow returns the settled offsets, less those that a group lacks which has read the target below an offset.
+// It also counts the target's offsets from there on for which the ledger can't tell which records they are.
+func (l *Ledger) ReadBelow(offset int64) (had *Set, unknown int64) {
+	from := max(offset, l.ConsumedTo)
+	unread, known := l.releasedFrom(from)
+	if unknown = from - offset; !known || l.Target == "" { // the latter has format 1
+		unknown = max(l.OutputEnd-offset, 0)
+	}
+	rest := New(l.Head, 0)
+	rest.set = l.Settled()
+	rest.Unsettle(unread)
+	return rest.set, unknown
+}
+
+func (l *Ledger) releasedFrom(offset int64) (spans []stream.Span, known bool) {
 	known = true
 	for _, one := range l.releases.list {
-		known = known && one.count > 0
+		known = known && (one.count > 0 || one.end <= offset)
 		runs, _ := decodeRuns(one.runs, one.count) // they were checked as they were loaded
-		consumed := l.ConsumedTo - (one.end - one.count)
+		consumed := offset - (one.end - one.count)
 		for _, run := range runs {
 			if consumed < run.Len() {
 				spans = append(spans, stream.Span{From: run.From + max(consumed, 0), To: run.To})

@@ -69,10 +69,14 @@ func (a *assignment) report(ctx context.Context, err error) {
 	}
 	a.setState(state, err)
 	level := zerolog.ErrorLevel
-	if state == stateStarting || state == stateAwaitingConsumers || errors.Is(err, kafka.ErrFenced) {
+	if state == stateStarting || state == stateAwaitingConsumers || state == stateLeft ||
+		errors.Is(err, kafka.ErrFenced) {
 		level = zerolog.WarnLevel
 	}
 	a.trouble.Report(level, err.Error())
+	if state == stateLeft { // for good
+		<-ctx.Done()
+	}
 }
 
 // own takes the partition over and works on it until something fails.

@@ -20,9 +20,10 @@ const (
 	stateRetrying          state = "retrying"
 	stateAwaitingConsumers state = "awaiting_consumers"
 	stateStranded          state = "stranded"
+	stateLeft              state = "left"
 )
 
-var states = []state{stateStarting, stateWorking, stateRetrying, stateAwaitingConsumers, stateStranded}
+var states = []state{stateStarting, stateWorking, stateRetrying, stateAwaitingConsumers, stateStranded, stateLeft}
 
 // Counters are for the whole process, so that they survive a partition's moving away.
 type metrics struct {
@@ -75,7 +76,8 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 			Buckets: prometheus.ExponentialBuckets(0.002, 2, 13),
 		}),
 		states: gauge("fairway_partition_state",
-			"1 for the state that it is in: starting, working, retrying, awaiting_consumers or stranded.", "state"),
+			"1 for the state that it is in: starting, working, retrying, awaiting_consumers, stranded or left.",
+			"state"),
 		lowByPartition: gauge("fairway_low_water_mark", "The first source offset that isn't settled."),
 		copiedByPartition: gauge("fairway_copied_offset",
 			"The offset below which the ledger knows that every unsettled record has been spooled."),

@@ -66,7 +66,7 @@ func (p Pipeline) diagnoseNewcomers(ctx context.Context, client *kafka.Client, r
 	}
 	err = eachPartition(set.Source.Partitions, func(index int32) error {
 		l := ledgers[index]
-		if l == nil || l.Target != p.Target.Topic {
+		if l == nil || l.Sealed || l.Target != p.Target.Topic {
 			return nil
 		}
 		groups, err := p.newcomers(client, l, index)

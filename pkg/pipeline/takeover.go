@@ -55,6 +55,9 @@ func (o *Owner) reconcile(ctx context.Context, set *topics.Set, reset Reset) err
 	var reached, outputEnd int64
 	o.ledger = o.writer.Ledger
 	if o.ledger != nil {
+		if o.ledger.Sealed {
+			return errLeft
+		}
 		if err := a.checkLedger(o.ledger, set); err != nil {
 			return err
 		}

@@ -2,13 +2,10 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/fairway/fairway/pkg/kafka"
 	"github.com/fairway/fairway/pkg/stream"
@@ -59,24 +56,15 @@ func (s *Server) Leave(ctx context.Context, req *relayv1.LeaveRequest) (*relayv1
 		if offsets, resp.WaitingFor, err = s.stops(client, state, s.status(ctx, state)); offsets == nil {
 			return err
 		}
-		order := proto.CloneOf(state.Leave)
-		for _, group := range s.Consumers {
-			err := s.moveGroup(client, group, offsets, func() error {
-				if slices.Contains(order.GetMovedGroups(), group) {
-					return nil
-				}
-				order.MovedGroups = append(order.MovedGroups, group)
-				return store(order)
-			})
-			if errors.Is(err, kafka.ErrGroupActive) || errors.Is(err, kafka.ErrRebalancing) {
-				resp.WaitingFor = fmt.Sprintf("you to stop the consumers of group %q, which has read everything", group)
-				return nil
-			} else if err != nil {
-				return err
-			}
+		move := leave.Move{Pipeline: s.Pipeline, Client: client, Order: state.Leave, Store: store}
+		active, err := move.Groups(func(string) map[int32]int64 { return offsets })
+		if active != "" {
+			resp.WaitingFor = leave.ToStop(active) + ", which has read everything"
 		}
-		order.Offsets = offsets
-		return store(order)
+		if active != "" || err != nil {
+			return err
+		}
+		return move.Finish(offsets)
 	})
 	if err != nil {
 		return nil, err
@@ -137,40 +125,6 @@ func (s *Server) stops(
 		}
 	}
 	return offsets, "", nil
-}
-
-// moveGroup gives a group its offsets on the source.
-// It calls announce before the first, so that no crash can hide the move.
-func (s *Server) moveGroup(client *kafka.Client, group string, offsets map[int32]int64, announce func() error) error {
-	current, err := client.Commits(group, s.Source.Topic, slices.Collect(maps.Keys(offsets))...)
-	if err != nil {
-		return err
-	}
-	due := maps.Clone(offsets)
-	// An earlier call may have moved the group, and it may have gone on since.
-	maps.DeleteFunc(due, func(index int32, offset int64) bool {
-		commit, found := current[index]
-		return found && commit.Offset >= offset
-	})
-	members, err := client.Members(group)
-	if err != nil {
-		return err
-	}
-	for p := range members {
-		if len(due) > 0 || p.Topic == s.Target {
-			return kafka.ErrGroupActive
-		}
-	}
-	if err := announce(); err != nil {
-		return err
-	}
-	for index, offset := range due {
-		partition := stream.Partition{Topic: s.Source.Topic, Index: index}
-		if err := client.CommitFor(group, partition, kafka.Commit{Offset: offset}); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func undrained(partitions []*relayv1.Partition) (waitingFor string) {

@@ -128,6 +128,19 @@ func (l *Log) Run(ctx context.Context) error {
 	})
 }
 
+// Follow is Run for a command, which is no replica: it sends and hears no heartbeats, and ends at the first error.
+func (l *Log) Follow(ctx context.Context) (err error) {
+	client := l.Cluster.Client(ctx)
+	defer client.Close()
+	for f := (&follower{Log: l, client: client}); err == nil && ctx.Err() == nil; {
+		err = f.step()
+	}
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // the error is only the stop
+	}
+	return err
+}
+
 func isFatal(err error) bool {
 	return errors.Is(err, storagev1.ErrNewer) || errors.Is(err, storagev1.ErrDamaged) || errors.Is(err, errUnsafe)
 }

@@ -146,7 +146,7 @@ func (f *follower) apply(r *stream.Record) error {
 func (f *follower) applyHeartbeat(key string, beat *storagev1.Heartbeat, heard time.Time, isLive bool) {
 	p := peer{Heartbeat: beat, heard: heard}
 	if beat != nil {
-		if isLive {
+		if isLive && f.Replica != nil {
 			f.Replica.Heard(beat)
 		}
 		p.Heartbeat = &storagev1.Heartbeat{Id: beat.GetId(), Address: beat.GetAddress(), Version: beat.GetVersion()}

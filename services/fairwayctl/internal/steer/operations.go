@@ -2,10 +2,8 @@ package steer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"time"
 
@@ -14,54 +12,6 @@ import (
 	"github.com/fairway/fairway/pkg/wait"
 	relayv1 "github.com/fairway/fairway/proto/fairway/relay/v1"
 )
-
-func leaveCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "leave", Short: "Move the consumers back to the source, with nothing lost or repeated", Args: cobra.NoArgs,
-		Long: "Stops intake, waits until the spool has drained and the consumers have read it all, asks you to\n" +
-			"stop them, and sets their groups' offsets on the source.\n" +
-			"Then start them on the source. If it is interrupted, run it again.",
-	}
-	yes := cmd.Flags().Bool("yes", false, "don't ask for confirmation")
-	cancel := cmd.Flags().Bool("cancel", false, "take records in again")
-	attach(cmd, func(ctx context.Context, s *session, _ []string) error {
-		const effect = "The relay will take in nothing more. " +
-			"New records will wait in the source until the consumers have moved there."
-		if err := s.confirm(*yes || *cancel, effect); err != nil {
-			return err
-		}
-		for said := ""; ; {
-			resp, err := s.Leave(ctx, &relayv1.LeaveRequest{Cancel: *cancel, By: whoAmI()})
-			if err != nil {
-				return err
-			}
-			if resp.GetPhase() != relayv1.LeavePhase_LEAVE_PHASE_DRAINING {
-				return s.print(resp, func(out io.Writer) { showLeave(out, resp) })
-			}
-			if resp.GetWaitingFor() != said {
-				said = resp.GetWaitingFor()
-				fmt.Fprintf(cmd.ErrOrStderr(), "Waiting for %s.\n", plain(said))
-			}
-			if !wait.Sleep(ctx, time.Second) {
-				return errors.New("the relay is still leaving; run this again to finish, or with --cancel")
-			}
-		}
-	})
-	return cmd
-}
-
-func showLeave(out io.Writer, resp *relayv1.LeaveResponse) {
-	if resp.GetPhase() != relayv1.LeavePhase_LEAVE_PHASE_DONE {
-		fmt.Fprintln(out, "The relay is at work.")
-		return
-	}
-	var rows [][]string
-	for _, partition := range slices.Sorted(maps.Keys(resp.GetOffsets())) {
-		rows = append(rows, []string{fmt.Sprint(partition), fmt.Sprint(resp.GetOffsets()[partition])})
-	}
-	table(out, "PARTITION\tGOES ON FROM", rows)
-	fmt.Fprintln(out, "Start the consumers on the source, in the same groups. The relay can be removed.")
-}
 
 func resetCommand() *cobra.Command {
 	cmd := &cobra.Command{
