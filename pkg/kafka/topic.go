@@ -54,6 +54,25 @@ func (c *Client) describe(name string, topic *Topic) request {
 	}
 }
 
+// TopicNames lists the topics that the ACLs let this client describe, in order.
+func (c *Client) TopicNames() (names []string, err error) {
+	err = c.toAny(func(b *sarama.Broker) error {
+		resp, err := b.GetMetadata(&sarama.MetadataRequest{Version: 10})
+		if err != nil {
+			return err
+		}
+		for _, topic := range resp.Topics {
+			names = append(names, topic.Name)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listing the topics: %w", err)
+	}
+	slices.Sort(names)
+	return names, nil
+}
+
 // noTopic is also Kafka's own code, which is transient: brokers hear of a new topic at different times.
 type noTopic string
 

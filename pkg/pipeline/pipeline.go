@@ -13,6 +13,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,6 +40,8 @@ type Pipeline struct {
 	Growth int
 	// Consumers are the groups that read the target, and that may have read the source until now.
 	Consumers []string
+	// Kept is as in topics.Spec.
+	Kept []string
 	// CheckCompacted is called if the source or the target is compacted, and may refuse it.
 	CheckCompacted func(topic string) error
 	// Work serves one partition until ctx ends or something fails.
@@ -69,7 +72,8 @@ type run struct {
 	client     *kafka.Client   // for every request that doesn't wait at the broker
 	committer  *commit.Committer
 	intake     *intake.Intake
-	describing singleflight.Group // by consumer group
+	describing singleflight.Group // by question and consumer group
+	cautioning sync.Once
 }
 
 // Run works until ctx ends. It waits out whatever may pass, and returns only a Fatal error.
@@ -126,8 +130,15 @@ func (p Pipeline) spec() topics.Spec {
 	return topics.Spec{
 		Source: p.Source.Topic, Target: p.Target.Topic, Ledger: p.Source.LedgerTopic(), Group: p.Source.Group,
 		Previous: p.Target.Previous, Prefix: p.Source.Prefix(),
-		Consumers: p.Consumers, Growth: p.Growth, CheckCompacted: p.CheckCompacted,
+		Consumers: p.Consumers, Kept: p.Kept, Growth: p.Growth, CheckCompacted: p.CheckCompacted,
 	}
+}
+
+// UnreadAfterTarget returns the topics that are named after the target and have records for the consumers.
+// They would be left behind if the consumers went back to the source.
+func (p Pipeline) UnreadAfterTarget(client *kafka.Client) ([]topics.Derived, error) {
+	derived, err := p.spec().DerivedFrom(client, p.Target.Topic)
+	return slices.DeleteFunc(derived, func(d topics.Derived) bool { return d.Unread == 0 }), err
 }
 
 // Diagnose checks what the pipeline needs of Kafka, and changes no topic or offset.

@@ -16,7 +16,15 @@ func (o *Owner) firstStart(
 	client groupClient, set *topics.Set, commit kafka.Commit, committed bool, lastReset int64,
 ) error {
 	a := o.assignment
+	a.cautioning.Do(func() {
+		for _, caution := range a.spec.Cautions() {
+			a.env.Log.Warn().Msg(caution)
+		}
+	})
 	stop, err := a.move.AwaitStop(client, time.Now())
+	if err == nil && stop != nil { // else nobody is moving, as on a partition that has been added
+		err = client.checkLeftBehind()
+	}
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -170,12 +171,26 @@ func (a *assignment) groupClient(ctx context.Context) groupClient {
 	return groupClient{Client: a.client.WithContext(ctx), ctx: ctx, run: a.run}
 }
 
-// Members stops waiting when ctx ends, so that a coordinator that hangs doesn't hold up a handover.
 func (g groupClient) Members(group string) (map[stream.Partition]string, error) {
+	return shared(g, "members of "+group, func() (map[stream.Partition]string, error) {
+		return g.run.client.Members(group)
+	})
+}
+
+// checkLeftBehind is topics.CheckLeftBehind.
+func (g groupClient) checkLeftBehind() error {
+	derived, err := shared(g, "derived", func() ([]topics.Derived, error) {
+		return g.run.spec.DerivedFrom(g.run.client, g.run.Source.Topic)
+	})
+	return cmp.Or(err, topics.CheckLeftBehind(derived))
+}
+
+// shared stops waiting when ctx ends, so that a coordinator that hangs doesn't hold up a handover.
+func shared[T any](g groupClient, question string, ask func() (T, error)) (answer T, _ error) {
 	select {
-	case result := <-g.run.describing.DoChan(group, func() (any, error) { return g.run.client.Members(group) }):
-		return result.Val.(map[stream.Partition]string), result.Err
+	case result := <-g.run.describing.DoChan(question, func() (any, error) { return ask() }):
+		return result.Val.(T), result.Err
 	case <-g.ctx.Done():
-		return nil, g.ctx.Err()
+		return answer, g.ctx.Err()
 	}
 }

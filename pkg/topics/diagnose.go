@@ -63,6 +63,9 @@ func (s Spec) Diagnose(client *kafka.Client, report *doctor.Report) (source Dest
 	for _, group := range s.Consumers {
 		s.diagnoseConsumer(client, report, group, &t)
 	}
+	if len(s.Consumers) > 0 {
+		s.diagnoseDerived(client, report)
+	}
 	return source, readable
 }
 

@@ -18,6 +18,8 @@ type Spec struct {
 	Group string
 	// Consumers are the groups that read the target, and that may have read the source until now.
 	Consumers []string
+	// Kept are topics that they go on reading when they move, though those are named after the source or the target.
+	Kept []string
 	// Growth is how many bytes the service may add to a record. A new target allows for them.
 	Growth int
 	// CheckCompacted is called if the source or the target is compacted, and may refuse it.

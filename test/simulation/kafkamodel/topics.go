@@ -3,6 +3,7 @@ package kafkamodel
 import (
 	"encoding/binary"
 	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -80,7 +81,13 @@ func (b *broker) metadata(req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: id, Host: hostOf(id), Port: port})
 	}
 	resp.ControllerID = b.id
-	for _, asked := range req.Topics {
+	topics := req.Topics
+	if topics == nil { // which asks for all
+		for _, name := range slices.Sorted(maps.Keys(view.topics)) {
+			topics = append(topics, kmsg.MetadataRequestTopic{Topic: &name})
+		}
+	}
+	for _, asked := range topics {
 		answer := kmsg.MetadataResponseTopic{Topic: asked.Topic, ErrorCode: kerr.UnknownTopicOrPartition.Code}
 		if t := view.topics[*asked.Topic]; t != nil {
 			answer.ErrorCode = 0

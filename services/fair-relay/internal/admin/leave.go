@@ -124,6 +124,13 @@ func (s *Server) stops(
 			return nil, fmt.Sprintf("group %q to read and commit the rest of topic %q", group, s.Target), nil
 		}
 	}
+	derived, err := s.Pipeline.UnreadAfterTarget(client)
+	if err != nil {
+		return nil, "", err
+	}
+	if len(derived) > 0 {
+		return nil, fmt.Sprintf("a topic that is named after the target: %v. %s", derived[0], derived[0].Remedy()), nil
+	}
 	return offsets, "", nil
 }
 

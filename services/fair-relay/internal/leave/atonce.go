@@ -73,7 +73,7 @@ func (d departure) run(ctx context.Context) (Outcome, error) {
 	if offsets := state.Leave.GetOffsets(); len(offsets) > 0 {
 		return Outcome{Offsets: offsets}, nil
 	}
-	first, err := d.pipeline.Handbacks(ctx, d.client)
+	first, err := makePlan(ctx, d.pipeline, d.client)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -113,10 +113,10 @@ func (d departure) judge(p plan, state *control.State) (effect string, _ error) 
 // try moves the groups, unless one has to be stopped first.
 func (d departure) try(ctx context.Context) (p plan, active string, err error) {
 	if active, err = d.readingTarget(); active != "" || err != nil {
-		return nil, active, err
+		return p, active, err
 	}
-	if p, err = d.pipeline.Handbacks(ctx, d.client); err != nil {
-		return nil, "", err
+	if p, err = makePlan(ctx, d.pipeline, d.client); err != nil {
+		return p, "", err
 	}
 	err = d.log.Exclusively(ctx, func(ctx context.Context, state *control.State) (err error) {
 		if _, err = d.judge(p, state); err == nil {

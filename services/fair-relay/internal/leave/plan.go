@@ -1,19 +1,32 @@
 package leave
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
+	"github.com/fairway/fairway/pkg/kafka"
 	"github.com/fairway/fairway/pkg/pipeline"
+	"github.com/fairway/fairway/pkg/topics"
 	"github.com/fairway/fairway/services/fair-relay/internal/control"
 )
 
-// A plan is what leaving at once would do, by partition.
-type plan []pipeline.Handback
+// A plan is what leaving at once would do.
+type plan struct {
+	partitions []pipeline.Handback
+	leftBehind []topics.Derived
+}
+
+func makePlan(ctx context.Context, of pipeline.Pipeline, client *kafka.Client) (p plan, err error) {
+	if p.partitions, err = of.Handbacks(ctx, client); err == nil {
+		p.leftBehind, err = of.UnreadAfterTarget(client)
+	}
+	return p, err
+}
 
 func (p plan) offsetsOf(group string) map[int32]int64 {
 	offsets := map[int32]int64{}
-	for index, h := range p {
+	for index, h := range p.partitions {
 		if offset, moves := h.Offsets[group]; moves {
 			offsets[int32(index)] = offset
 		}
@@ -24,7 +37,7 @@ func (p plan) offsetsOf(group string) map[int32]int64 {
 // lowest returns where the slowest group goes on in each partition.
 func (p plan) lowest() map[int32]int64 {
 	lowest := map[int32]int64{}
-	for index, h := range p {
+	for index, h := range p.partitions {
 		for _, offset := range h.Offsets {
 			if least, has := lowest[int32(index)]; !has || offset < least {
 				lowest[int32(index)] = offset
@@ -35,7 +48,7 @@ func (p plan) lowest() map[int32]int64 {
 }
 
 func (p plan) sum(count func(pipeline.Handback) int64) (total int64) {
-	for _, h := range p {
+	for _, h := range p.partitions {
 		total += count(h)
 	}
 	return total
@@ -66,9 +79,13 @@ func (p plan) harms(purges *control.Purges) (harms []string) {
 		harms = append(harms, fmt.Sprintf("Up to %d records would be lost that only the target has. "+
 			"Let the consumers read the rest of it first.", n))
 	}
+	for _, d := range p.leftBehind {
+		harms = append(harms, fmt.Sprintf("A topic that is named after the target would be left behind: %v. %s.",
+			d, d.Remedy()))
+	}
 	var purged []int32
 	lowest := p.lowest()
-	for index, h := range p {
+	for index, h := range p.partitions {
 		if offset, moves := lowest[int32(index)]; moves && offset < min(purges.End(int32(index), 0), h.End) {
 			purged = append(purged, int32(index))
 		}

@@ -1,0 +1,71 @@
+import java.util.Map;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.apache.kafka.common.serialization.StringDeserializer;
+import org.apache.kafka.common.serialization.StringSerializer;
+import org.springframework.context.annotation.AnnotationConfigApplicationContext;
+import org.springframework.context.annotation.Bean;
+import org.springframework.kafka.annotation.*;
+import org.springframework.kafka.config.ConcurrentKafkaListenerContainerFactory;
+import org.springframework.kafka.core.*;
+import org.springframework.scheduling.concurrent.ThreadPoolTaskScheduler;
+
+/**
+ * A Spring listener with retry topics, which fails each record's first try. Its system properties are brokers, topic,
+ * group, pinned, and hangAfter, a number of retries. It prints "done TOPIC" for each record that it has finished.
+ */
+@EnableKafka
+public class Retrier {
+    public static void main(String[] args) {
+        var context = new AnnotationConfigApplicationContext();
+        if (Boolean.getBoolean("pinned")) {
+            context.register(PinnedNames.class);
+        }
+        context.register(Retrier.class, Listener.class);
+        context.refresh();
+    }
+
+    static class Listener {
+        private int retries;
+
+        @RetryableTopic(attempts = "2")
+        @KafkaListener(topics = "${topic}", groupId = "${group}")
+        public void handle(ConsumerRecord<String, String> record) throws InterruptedException {
+            if (record.topic().equals(System.getProperty("topic"))) {
+                throw new IllegalStateException("the first try");
+            }
+            if (++retries > Integer.getInteger("hangAfter", Integer.MAX_VALUE)) {
+                Thread.sleep(Long.MAX_VALUE);
+            }
+            System.out.println("done " + record.topic());
+        }
+    }
+
+    private static final Map<String, Object> SETTINGS = Map.of(
+        "bootstrap.servers", System.getProperty("brokers"),
+        "key.serializer", StringSerializer.class, "value.serializer", StringSerializer.class,
+        "key.deserializer", StringDeserializer.class, "value.deserializer", StringDeserializer.class,
+        "auto.offset.reset", "earliest", "isolation.level", "read_committed",
+        "max.poll.records", 1, "session.timeout.ms", 6000, "heartbeat.interval.ms", 1000);
+
+    @Bean
+    ConcurrentKafkaListenerContainerFactory<String, String> kafkaListenerContainerFactory() {
+        var factory = new ConcurrentKafkaListenerContainerFactory<String, String>();
+        factory.setConsumerFactory(new DefaultKafkaConsumerFactory<>(SETTINGS));
+        return factory;
+    }
+
+    @Bean
+    KafkaTemplate<String, String> kafkaTemplate() {
+        return new KafkaTemplate<>(new DefaultKafkaProducerFactory<>(SETTINGS));
+    }
+
+    @Bean
+    KafkaAdmin kafkaAdmin() {
+        return new KafkaAdmin(SETTINGS);
+    }
+
+    @Bean
+    ThreadPoolTaskScheduler taskScheduler() {
+        return new ThreadPoolTaskScheduler();
+    }
+}
