@@ -116,13 +116,36 @@ func (c *Client) Assignments(group string) (assignments Assignments, protocol Pr
 // A describer adds a group's assignments, or returns ErrGroupIDNotFound if there is no such group of its kind.
 type describer func(group string, into Assignments) error
 
-func (c *Client) describeClassic(group string, into Assignments) error {
+// ClientIDs returns those of a classic group's members, also during a rebalance. A group of another kind has none.
+func (c *Client) ClientIDs(group string) (ids []string, err error) {
+	err = c.withRetry(func() error {
+		return c.askClassic(group, func(found *sarama.GroupDescription) error {
+			ids = nil
+			for _, member := range found.Members {
+				ids = append(ids, member.ClientId)
+			}
+			return asError(found.Err)
+		})
+	})
+	if errors.Is(err, sarama.ErrGroupIDNotFound) {
+		err = nil
+	}
+	slices.Sort(ids)
+	return ids, access{operation: "Describe", group: group}.explain(fmt.Sprintf("describing group %q", group), err)
+}
+
+func (c *Client) askClassic(group string, read func(*sarama.GroupDescription) error) error {
 	return c.toGroup(group, func(b *sarama.Broker) error {
 		resp, err := b.DescribeGroups(&sarama.DescribeGroupsRequest{Version: 4, Groups: []string{group}})
 		if err != nil || len(resp.Groups) != 1 {
 			return cmp.Or(err, errIncomplete)
 		}
-		found := resp.Groups[0]
+		return read(resp.Groups[0])
+	})
+}
+
+func (c *Client) describeClassic(group string, into Assignments) error {
+	return c.askClassic(group, func(found *sarama.GroupDescription) error {
 		for id, member := range found.Members {
 			// Kafka leaves assignments out during a rebalance, and a group that isn't of consumers has its own format.
 			if assignment, err := member.GetMemberAssignment(); err == nil && assignment != nil {

@@ -35,7 +35,7 @@ func (r *run) serve(ctx context.Context, claim *group.Claim) {
 		run: r, claim: claim, partition: claim.Partition, series: r.metrics.forPartition(claim.Partition),
 		log: r.env.Log.With().Int32("partition", claim.Partition).Logger(),
 	}
-	a.trouble.Log, a.move = a.log, topics.Move{Spec: r.spec, Partition: claim.Partition}
+	a.trouble.Log, a.move = a.log, topics.NewMove(r.spec, claim.Partition)
 	a.setState(stateStarting, errors.New("starting"))
 	claim.RunWhileOwned(ctx, func() { a.report(ctx, a.own(ctx)) })
 	r.Board.remove(a.partition)

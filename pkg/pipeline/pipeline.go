@@ -40,8 +40,8 @@ type Pipeline struct {
 	Growth int
 	// Consumers are the groups that read the target, and that may have read the source until now.
 	Consumers []string
-	// Kept is as in topics.Spec.
-	Kept []string
+	// Kept and SkipMarkers are as in topics.Spec.
+	Kept, SkipMarkers []string
 	// CheckCompacted is called if the source or the target is compacted, and may refuse it.
 	CheckCompacted func(topic string) error
 	// Work serves one partition until ctx ends or something fails.
@@ -130,7 +130,8 @@ func (p Pipeline) spec() topics.Spec {
 	return topics.Spec{
 		Source: p.Source.Topic, Target: p.Target.Topic, Ledger: p.Source.LedgerTopic(), Group: p.Source.Group,
 		Previous: p.Target.Previous, Prefix: p.Source.Prefix(),
-		Consumers: p.Consumers, Kept: p.Kept, Growth: p.Growth, CheckCompacted: p.CheckCompacted,
+		Consumers: p.Consumers, Kept: p.Kept, SkipMarkers: p.SkipMarkers,
+		Growth: p.Growth, CheckCompacted: p.CheckCompacted,
 	}
 }
 

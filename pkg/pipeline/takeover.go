@@ -177,6 +177,10 @@ func (g groupClient) Members(group string) (map[stream.Partition]string, error) 
 	})
 }
 
+func (g groupClient) ClientIDs(group string) ([]string, error) {
+	return shared(g, "clients of "+group, func() ([]string, error) { return g.run.client.ClientIDs(group) })
+}
+
 // checkLeftBehind is topics.CheckLeftBehind.
 func (g groupClient) checkLeftBehind() error {
 	derived, err := shared(g, "derived", func() ([]topics.Derived, error) {

@@ -20,6 +20,7 @@ type AwaitingConsumersError struct{ error }
 type Groups interface {
 	IsShareGroup(group string) bool
 	Members(group string) (map[stream.Partition]string, error)
+	ClientIDs(group string) ([]string, error)
 	CommitOf(group string, p stream.Partition) (commit kafka.Commit, found bool, err error)
 	CommitFor(group string, p stream.Partition, commit kafka.Commit) error
 	CommitDespiteMembers(txnID, group string, p stream.Partition, commit kafka.Commit) error
@@ -31,6 +32,12 @@ type Move struct {
 	Partition int32
 
 	lastSeen map[string]sighting // by group
+	unfit    map[string]error    // why a group's client can't read the target
+}
+
+// NewMove returns that of a partition.
+func NewMove(spec Spec, partition int32) Move {
+	return Move{Spec: spec, Partition: partition, lastSeen: map[string]sighting{}, unfit: map[string]error{}}
 }
 
 // A sighting is a group's offset on the source, and since when it is known to have been there.
@@ -48,6 +55,11 @@ func (m *Move) Stop(client Groups) (*int64, error) {
 // AwaitStop is Stop, but gives an AwaitingConsumersError while a group may still be reading the source.
 func (m *Move) AwaitStop(client Groups, now time.Time) (*int64, error) {
 	source, target := m.in(m.Source), m.in(m.Target)
+	for _, group := range m.Consumers { // first, so that it is said before anyone is moved
+		if err := m.checkClients(client, group); err != nil {
+			return nil, err
+		}
+	}
 	arrived := map[string]bool{}
 	for _, group := range m.Consumers {
 		assigned, err := client.Members(group)
@@ -66,9 +78,6 @@ func (m *Move) AwaitStop(client Groups, now time.Time) (*int64, error) {
 	offsets, err := m.sourceOffsets(client)
 	if err != nil {
 		return nil, err
-	}
-	if m.lastSeen == nil {
-		m.lastSeen = map[string]sighting{}
 	}
 	for _, group := range m.Consumers {
 		offset, found := offsets[group]

@@ -91,6 +91,10 @@ func (s Spec) diagnoseConsumer(client *kafka.Client, report *doctor.Report, grou
 	if client.IsShareGroup(group) && !diagnoseShareGroup(client, report, group) {
 		return
 	}
+	clientIDs, _ := client.ClientIDs(group) // Members meets the same error
+	if err := s.checkClients(group, clientIDs); err != nil {
+		report.Add(doctor.Fault, subject, "%v", err)
+	}
 	indexes := kafka.Indexes(t.Source.Partitions)
 	assigned, err := client.Members(group)
 	if errors.Is(err, kafka.ErrRebalancing) {

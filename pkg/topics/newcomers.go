@@ -39,8 +39,7 @@ func (s Spec) CheckCaughtUp(client *kafka.Client, groups []string, source kafka.
 func (m *Move) Admit(client Groups, groups []string, targetEnd int64, now time.Time) error {
 	few := *m
 	few.Consumers = groups
-	_, err := few.AwaitStop(client, now)
-	if m.lastSeen = few.lastSeen; err != nil {
+	if _, err := few.AwaitStop(client, now); err != nil {
 		return err
 	}
 	return few.SeedNewcomers(client, m.Partition, targetEnd)

@@ -20,6 +20,8 @@ type Spec struct {
 	Consumers []string
 	// Kept are topics that they go on reading when they move, though those are named after the source or the target.
 	Kept []string
+	// SkipMarkers are the groups whose programs pass over transaction markers themselves.
+	SkipMarkers []string
 	// Growth is how many bytes the service may add to a record. A new target allows for them.
 	Growth int
 	// CheckCompacted is called if the source or the target is compacted, and may refuse it.

@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -114,4 +115,8 @@ func TestTheDocsShowTheRecipesThatAreTested(t *testing.T) {
 	recipe, err := os.ReadFile("../clients/workers/PinnedNames.java")
 	require.NoError(t, err)
 	assert.Contains(t, string(page), string(recipe))
+
+	recipe, err = os.ReadFile("kafkago_test.go")
+	require.NoError(t, err)
+	assert.Contains(t, string(page), string(regexp.MustCompile(`(?s)func isMarker.*?\n}\n`).FindAll(recipe, 1)[0]))
 }

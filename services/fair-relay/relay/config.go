@@ -45,6 +45,7 @@ type Target struct {
 	pipeline.Target
 	ConsumerGroups []string      `key:"consumerGroups" doc:"The consumer groups and Kafka Streams applications that read it. This or shareGroups is needed. The relay keeps pace with the slowest."`
 	ShareGroups    []string      `key:"shareGroups" doc:"The [share groups](operations.md#share-groups) that read it."`
+	KafkaGoGroups  []string      `key:"kafkaGoGroups" doc:"Those of consumerGroups that use kafka-go, and [skip transaction markers](consumers.md#kafka-go) themselves. Any other group on kafka-go is refused."`
 	KeptTopics     []string      `key:"keptTopics" doc:"Topics that are [named after the source or the target](consumers.md#names-made-from-the-topics), and that the consumers go on reading when they move. A first start and leaving don't wait for these."`
 	QueueDelay     time.Duration `key:"queueDelay" doc:"How much work to keep waiting for each consumer. Less is fairer; too little leaves it idle. If unset, it follows how often and how steadily the consumer commits."`
 	MaxWindow      int           `key:"maxWindow" doc:"How far a group member's uncommitted records may grow while it doesn't commit. It must exceed the batch that a consumer commits after."`

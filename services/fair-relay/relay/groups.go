@@ -22,6 +22,10 @@ func (t Target) checkGroups(faults *config.Faults, own string) {
 		"is needed, or target.shareGroups: the relay can only be fair by keeping pace with its consumers")
 	faults.Require(len(groups) <= maxGroups, "target.consumerGroups",
 		fmt.Sprintf("may have up to %d groups", maxGroups))
+	for _, group := range t.KafkaGoGroups {
+		faults.Require(slices.Contains(t.ConsumerGroups, group), "target.kafkaGoGroups",
+			fmt.Sprintf("holds %q, which isn't in target.consumerGroups", group))
+	}
 	for i, group := range groups[:min(len(groups), maxGroups)] {
 		key := "target.consumerGroups"
 		if i >= len(t.ConsumerGroups) {

@@ -97,7 +97,7 @@ func (c *Config) pipeline() pipeline.Pipeline {
 	return pipeline.Pipeline{
 		Growth:  c.Target.headers().Growth(),
 		Cluster: cluster, Source: c.Source, Target: c.Target.Target, Consumers: c.Target.groups(),
-		Kept: c.Target.KeptTopics, CheckCompacted: c.checkCompacted,
+		Kept: c.Target.KeptTopics, SkipMarkers: c.Target.KafkaGoGroups, CheckCompacted: c.checkCompacted,
 	}
 }
 
