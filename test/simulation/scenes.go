@@ -3,7 +3,6 @@ package simulation
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -21,7 +20,7 @@ var scenes = []scene{
 	(*world).deleteBacklog, (*world).deleteBacklog, (*world).overflowDisk, (*world).writeOff, (*world).replay,
 	(*world).startWithOtherTarget, (*world).consumeInRelayGroup, (*world).dropRelayOffsets,
 	(*world).changeTarget, (*world).deleteTarget, (*world).expireTarget, (*world).truncateSource,
-	(*world).truncateSource,
+	(*world).truncateSource, (*world).purge,
 }
 
 func (w *world) play(s scene) {
@@ -184,24 +183,5 @@ func (w *world) allowMissing(records []*kgo.Record, chosen func(*kgo.Record) boo
 		if chosen(r) && w.checker.Awaits(r) {
 			w.checker.Sent(r, checker.Unknown)
 		}
-	}
-}
-
-// leave takes the relay out of the path while records keep coming. The consumers go on in the source.
-func (w *world) leave() {
-	if !w.require("the source has the whole backlog", func() bool { return !w.hasSoleCopies() }) {
-		return
-	}
-	w.countFault("relay left", "")
-	left := w.require("the relay has left", func() bool {
-		time.Sleep(time.Second)
-		resp, _ := call(w.operator, adminAPI.Leave, &relayv1.LeaveRequest{}) // it is asked again
-		if strings.Contains(resp.GetWaitingFor(), "stop the consumers") {
-			w.consumers.stop()
-		}
-		return resp.GetPhase() == relayv1.LeavePhase_LEAVE_PHASE_DONE
-	})
-	if left {
-		w.consumers.start(sourceTopic)
 	}
 }

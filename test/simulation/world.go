@@ -89,8 +89,8 @@ func Run(ctx context.Context, plan Plan, log io.Writer) Report {
 			w.failf("records have been repeated, so the run ends here")
 		}
 	}
-	if w.oneIn(3) {
-		w.play((*world).leave)
+	if w.oneIn(2) {
+		w.play(pick(w, (*world).leave, (*world).leaveAtOnce))
 	}
 	if !w.failed() {
 		w.finish()
