@@ -17,7 +17,7 @@ import (
 )
 
 // Format is the version of the records that this build writes, and the newest that it reads.
-// Format 2 added claims and releases, and format 3 the consumer groups and the seal.
+// Format 2 added claims and releases, and format 3 the consumer groups and whether they have left.
 const Format = 3
 
 const (
@@ -48,7 +48,7 @@ type Head struct {
 	LeaderEpochs                 []stream.EpochEnd
 
 	Groups []uint64
-	Sealed bool
+	Left   bool
 }
 
 // A Ledger is a Set, and the changes that its topic has yet to get.
@@ -168,7 +168,7 @@ func (l *Ledger) storedHead() *storagev1.LedgerHead {
 		TargetTopic: l.Target, TargetTopicId: l.TargetID,
 		LaterSourceTopicId: l.LaterSourceID, LaterLedgerTopicId: l.LaterLedgerID,
 		ConsumedTo: l.ConsumedTo, FirstRelease: l.releases.first, ConsumersStop: l.ConsumersStop,
-		Groups: l.Groups, Sealed: l.Sealed,
+		Groups: l.Groups, Left: l.Left,
 	}
 	for _, e := range l.LeaderEpochs {
 		head.LeaderEpochs = append(head.LeaderEpochs, &storagev1.LeaderEpoch{Epoch: e.Epoch, End: e.End})
@@ -184,7 +184,7 @@ func loadHead(stored *storagev1.LedgerHead) Head {
 		Target:  stored.GetTargetTopic(), TargetID: stored.GetTargetTopicId(),
 		LaterSourceID: stored.GetLaterSourceTopicId(), LaterLedgerID: stored.GetLaterLedgerTopicId(),
 		ConsumedTo: stored.GetConsumedTo(), ConsumersStop: stored.ConsumersStop,
-		Groups: stored.GetGroups(), Sealed: stored.GetSealed(),
+		Groups: stored.GetGroups(), Left: stored.GetLeft(),
 	}
 	for _, e := range stored.GetLeaderEpochs() {
 		head.LeaderEpochs = append(head.LeaderEpochs, stream.EpochEnd{Epoch: e.GetEpoch(), End: e.GetEnd()})

@@ -167,7 +167,7 @@ func TestFormat2Opens(t *testing.T) {
 func TestFormat3Opens(t *testing.T) {
 	l, err := sample(t, 3).load()
 	require.NoError(t, err)
-	assert.True(t, l.Sealed)
+	assert.True(t, l.Left)
 	assert.Equal(t, []bool{true, true, false}, []bool{l.Serves("workers"), l.Serves("audit"), l.Serves("new")})
 
 	l, err = sample(t, 2).load()

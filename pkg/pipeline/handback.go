@@ -98,9 +98,9 @@ func reachedIn(client *kafka.Client, target kafka.Topic, l *ledger.Ledger, group
 var errLeft = waitError{state: stateLeft, error: errors.New("the consumers have been moved back to the source, " +
 	"so nothing more is released; remove the relay, or to come back, start it with a new source.group")}
 
-// Seal takes each partition, as a replica would, and writes into its ledger that nothing more may be released.
-// A replica that was only frozen is fenced by that, and finds the seal when it takes the partition again.
-func (p Pipeline) Seal(ctx context.Context, client *kafka.Client) error {
+// MarkLeft takes each partition, as a replica would, and writes into its ledger that nothing more may be released.
+// A replica that was only frozen is fenced by that, and finds the mark when it takes the partition again.
+func (p Pipeline) MarkLeft(ctx context.Context, client *kafka.Client) error {
 	set, ledgers, err := p.Ledgers(ctx, client)
 	if err == nil {
 		set.LedgerSettings, err = client.Settings(set.Ledger.Name)
@@ -122,17 +122,17 @@ func (p Pipeline) Seal(ctx context.Context, client *kafka.Client) error {
 	})
 	defer committer.Close()
 	return eachPartition(min(set.Ledger.Partitions, set.Source.Partitions), func(index int32) error {
-		if ledgers[index] != nil && ledgers[index].Sealed {
+		if ledgers[index] != nil && ledgers[index].Left {
 			return nil
 		}
 		// A replica that is running takes a partition back if it is quick enough.
-		_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, seal(ctx, committer, set, index) },
-			backoff.WithMaxElapsedTime(time.Minute))
+		try := func() (none struct{}, _ error) { return none, markLeft(ctx, committer, set, index) }
+		_, err := backoff.Retry(ctx, try, backoff.WithMaxElapsedTime(time.Minute))
 		return err
 	})
 }
 
-func seal(ctx context.Context, committer *commit.Committer, set *topics.Set, index int32) error {
+func markLeft(ctx context.Context, committer *commit.Committer, set *topics.Set, index int32) error {
 	writer, err := committer.Take(ctx, set.Ledger, index)
 	if err != nil {
 		return err
@@ -142,7 +142,7 @@ func seal(ctx context.Context, committer *commit.Committer, set *topics.Set, ind
 		writer.Ledger = ledger.New(ledger.Head{SourceID: set.Source.ID, LedgerID: set.Ledger.ID}, 0)
 		writer.Ledger.ServeNone()
 	}
-	writer.Ledger.Sealed = true
+	writer.Ledger.Left = true
 	_, err = writer.Commit(ctx, commit.Change{
 		Settle:          func(int) {},
 		LedgerMinInSync: minInSync(set.Ledger, set.LedgerSettings), LedgerMaxBytes: set.LedgerSettings.MaxBatchBytes(),

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/fairway/fairway/pkg/doctor"
@@ -18,14 +17,18 @@ import (
 // up to there misses nothing. The partition waits for one that hasn't, since each release would move that point on.
 func (o *Owner) admitNewcomers(client groupClient, set *topics.Set) error {
 	a, l := o.assignment, o.ledger
-	groups, err := a.newcomers(client.Client, l, a.partition)
-	if err != nil {
-		return err
-	}
-	if len(groups) > 0 {
-		if err := a.spec.CheckCaughtUp(client.Client, groups, set.Source, a.partition, l.Settled().End()); err != nil {
+	var groups []string
+	for _, group := range a.Consumers {
+		isNew, err := a.isNewcomer(client.Client, l, group, a.partition)
+		if isNew {
+			groups = append(groups, group)
+			err = a.spec.CheckCaughtUp(client.Client, group, set.Source, a.partition, l.Settled().End())
+		}
+		if err != nil {
 			return err
 		}
+	}
+	if len(groups) > 0 {
 		if err := a.move.Admit(client, groups, o.Target.To, time.Now()); err != nil {
 			return err
 		}
@@ -37,45 +40,48 @@ func (o *Owner) admitNewcomers(client groupClient, set *topics.Set) error {
 	return nil
 }
 
-// newcomers returns the groups whose place in a partition is still their offset on the source.
-func (p Pipeline) newcomers(client *kafka.Client, l *ledger.Ledger, index int32) (groups []string, _ error) {
-	for _, group := range p.Consumers {
-		isNew := !l.Serves(group)
-		// One that was taken out of the config may have gone back to the source, and lost its offset on the target.
-		// A share group can be without one in any case, until its first fetch.
-		if !isNew && !client.IsShareGroup(group) {
-			_, onSource, sourceErr := client.CommitOf(group, stream.Partition{Topic: p.Source.Topic, Index: index})
-			_, onTarget, targetErr := client.CommitOf(group, stream.Partition{Topic: l.Target, Index: index})
-			if err := errors.Join(sourceErr, targetErr); err != nil {
-				return nil, err
-			}
-			isNew = onSource && !onTarget
-		}
-		if isNew {
-			groups = append(groups, group)
-		}
+// isNewcomer reports whether a group's place in a partition is still its offset on the source.
+func (p Pipeline) isNewcomer(client *kafka.Client, l *ledger.Ledger, group string, index int32) (bool, error) {
+	if !l.Serves(group) {
+		return true, nil
 	}
-	return groups, nil
+	// One that was taken out of the config may have gone back to the source, and lost its offset on the target.
+	// A share group can be without one in any case, until its first fetch.
+	_, onTarget, err := client.CommitOf(group, stream.Partition{Topic: l.Target, Index: index})
+	if onTarget || err != nil || client.IsShareGroup(group) {
+		return false, err
+	}
+	_, onSource, err := client.CommitOf(group, stream.Partition{Topic: p.Source.Topic, Index: index})
+	return onSource, err
 }
 
-// diagnoseNewcomers names the first partition that would wait for a group which is behind on the source.
+// diagnoseNewcomers names the groups that a partition would wait for, because they are behind on the source.
 func (p Pipeline) diagnoseNewcomers(ctx context.Context, client *kafka.Client, report *doctor.Report) {
 	set, ledgers, err := p.Ledgers(ctx, client)
 	if err != nil {
 		return // as a rule, there is no ledger yet; else its own check has said what is wrong
 	}
-	err = eachPartition(set.Source.Partitions, func(index int32) error {
-		l := ledgers[index]
-		if l == nil || l.Sealed || l.Target != p.Target.Topic {
-			return nil
+	for _, group := range p.Consumers {
+		err := eachPartition(set.Source.Partitions, func(index int32) error {
+			l := ledgers[index]
+			if l == nil || l.Left || l.Target != p.Target.Topic {
+				return nil
+			}
+			if isNew, err := p.isNewcomer(client, l, group, index); !isNew {
+				return err
+			}
+			return p.spec().CheckCaughtUp(client, group, set.Source, index, l.Settled().End())
+		})
+		if err == nil {
+			continue
 		}
-		groups, err := p.newcomers(client, l, index)
-		if err != nil {
-			return err
+		level := doctor.Fault
+		members, _ := client.Members(group) // the group has had its own check
+		for partition := range members {
+			if partition.Topic == p.Source.Topic { // so it is catching up, and is always a commit behind at least
+				level = doctor.Warning
+			}
 		}
-		return p.spec().CheckCaughtUp(client, groups, set.Source, index, l.Settled().End())
-	})
-	if err != nil {
-		report.Add(doctor.Fault, "consumers", "%v", err)
+		report.Add(level, "consumers", "%v", err)
 	}
 }

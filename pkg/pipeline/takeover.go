@@ -56,7 +56,7 @@ func (o *Owner) reconcile(ctx context.Context, set *topics.Set, reset Reset) err
 	var reached, outputEnd int64
 	o.ledger = o.writer.Ledger
 	if o.ledger != nil {
-		if o.ledger.Sealed {
+		if o.ledger.Left {
 			return errLeft
 		}
 		if err := a.checkLedger(o.ledger, set); err != nil {

@@ -122,8 +122,9 @@ func CheckLeftBehind(fromSource []Derived) error {
 func (s Spec) Cautions() (cautions []string) {
 	for _, group := range s.Consumers {
 		if strings.HasPrefix(group, "connect-") {
-			cautions = append(cautions, fmt.Sprintf("group %q is a Connect sink's, and most name their table, index or "+
-				"folder after the topic, so it would write to a new one for %q; %s", group, s.Target, pinNames))
+			cautions = append(cautions, fmt.Sprintf(
+				"group %q is a Connect sink's, and most name their table, index or folder after the topic, "+
+					"so it would write to a new one for %q; %s", group, s.Target, pinNames))
 		}
 	}
 	return cautions

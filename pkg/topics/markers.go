@@ -15,8 +15,8 @@ func (s Spec) checkClients(group string, clientIDs []string) error {
 	if i < 0 || slices.Contains(s.SkipMarkers, group) {
 		return nil
 	}
-	return awaitConsumers("group %q uses kafka-go (client id %.200q), which would hand each of the target's transaction "+
-		"markers to the program as a record; have it skip them, as in docs/consumers.md, "+
+	return awaitConsumers("group %q uses kafka-go (client id %.200q), which would hand each of the target's "+
+		"transaction markers to the program as a record; have it skip them, as in docs/consumers.md, "+
 		"and then list the group in target.kafkaGoGroups", group, clientIDs[i])
 }
 

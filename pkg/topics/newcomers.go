@@ -9,29 +9,20 @@ import (
 )
 
 // CheckCaughtUp gives an AwaitingConsumersError if a group has records to read below an offset of the source.
-func (s Spec) CheckCaughtUp(client *kafka.Client, groups []string, source kafka.Topic, index int32, end int64) error {
-	for _, group := range groups {
-		commit, found, err := client.CommitOf(group, stream.Partition{Topic: source.Name, Index: index})
-		if err != nil {
-			return err
-		}
-		if !found {
-			continue
-		}
-		behind, err := client.HasRecords(source, index, stream.Span{From: commit.Offset, To: end})
-		if err != nil {
-			return err
-		}
-		if behind {
-			return awaitConsumers(
-				"group %q is new to the relay, and has yet to read the source's offsets from %d to %d, which it would "+
-					"never get; let it read topic %q until it is past them, and then move it. The partition waits "+
-					"for that, unless you take the group out of the config meanwhile. To skip them, stop it and run %s",
-				group, commit.Offset, end-1, s.Source,
-				resetCommand(group, fmt.Sprintf("%s:%d", s.Source, index), fmt.Sprint("--to-offset ", end)))
-		}
+func (s Spec) CheckCaughtUp(client *kafka.Client, group string, source kafka.Topic, index int32, end int64) error {
+	commit, found, err := client.CommitOf(group, stream.Partition{Topic: source.Name, Index: index})
+	if !found {
+		return err
 	}
-	return nil
+	if behind, err := client.HasRecords(source, index, stream.Span{From: commit.Offset, To: end}); !behind {
+		return err
+	}
+	return awaitConsumers(
+		"group %q is new to the relay, and has yet to read the source's offsets from %d to %d, which it would "+
+			"never get; let it read topic %q until it is past them, and then move it. The partition waits "+
+			"for that, unless you take the group out of the config meanwhile. To skip them, stop it and run %s",
+		group, commit.Offset, end-1, s.Source,
+		resetCommand(group, fmt.Sprintf("%s:%d", s.Source, index), fmt.Sprint("--to-offset ", end)))
 }
 
 // Admit moves some groups as the first start moves all: once they have stopped on the source, they begin at the

@@ -17,7 +17,9 @@ func Retrier(properties ...string) (*exec.Cmd, error) {
 			{"javac", "-cp", "*:.", "Retrier.java"},
 		},
 	}.Dir()
-	args := []string{"-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", dir + ":" + filepath.Join(dir, "*")}
+	args := []string{
+		"-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", dir + ":" + filepath.Join(dir, "*"),
+	}
 	for _, property := range properties {
 		args = append(args, "-D"+property)
 	}

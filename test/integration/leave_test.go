@@ -23,7 +23,8 @@ func startLeaving(r *rig.Rig, relay *rig.Relay, flags ...string) (leave *proc.Pr
 
 // leaveAtOnce knows no replica's address, and has no token.
 func leaveAtOnce(relay *rig.Relay, flags ...string) *exec.Cmd {
-	return rig.Command("fairwayctl", relay.Settings, append([]string{"leave", "--config", relay.ConfigFile}, flags...)...)
+	args := append([]string{"leave", "--config", relay.ConfigFile}, flags...)
+	return rig.Command("fairwayctl", relay.Settings, args...)
 }
 
 func startCommand(r *rig.Rig, cmd *exec.Cmd) (leave *proc.Process, awaitSaying func(string)) {
@@ -222,7 +223,8 @@ func TestLeavingAtOnceIsRefusedIfTheSourceLacksRecords(t *testing.T) {
 
 	out, code := rig.Outcome(leaveAtOnce(relay, "--yes"))
 	require.Equal(t, 1, code, out)
-	assert.Contains(t, out, "Up to 400 records would be lost, since the source has deleted them: their only copy is a spool")
+	assert.Contains(t, out, "Up to 400 records would be lost, since the source has deleted them")
+	assert.Contains(t, out, "their only copy is a spool")
 	assert.Contains(t, out, "Up to 10 records would be lost that only the target has")
 
 	out, code = rig.Outcome(leaveAtOnce(relay, "--yes", "--force"))

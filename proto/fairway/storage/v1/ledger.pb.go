@@ -57,7 +57,7 @@ type LedgerHead struct {
 	// The xxHash64 of the name of each consumer group that has been taken on.
 	Groups []uint64 `protobuf:"fixed64,18,rep,packed,name=groups,proto3" json:"groups,omitempty"`
 	// The consumers have been moved back to the source, and no replica may work on the partition again.
-	Sealed        bool `protobuf:"varint,19,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	Left          bool `protobuf:"varint,19,opt,name=left,proto3" json:"left,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -218,9 +218,9 @@ func (x *LedgerHead) GetGroups() []uint64 {
 	return nil
 }
 
-func (x *LedgerHead) GetSealed() bool {
+func (x *LedgerHead) GetLeft() bool {
 	if x != nil {
-		return x.Sealed
+		return x.Left
 	}
 	return false
 }
@@ -474,7 +474,7 @@ var File_fairway_storage_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_fairway_storage_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"\x1ffairway/storage/v1/ledger.proto\x12\x12fairway.storage.v1\"\xb5\x05\n" +
+	"\x1ffairway/storage/v1/ledger.proto\x12\x12fairway.storage.v1\"\xb1\x05\n" +
 	"\n" +
 	"LedgerHead\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12&\n" +
@@ -497,8 +497,8 @@ const file_fairway_storage_v1_ledger_proto_rawDesc = "" +
 	"\rfirst_release\x18\x0f \x01(\x03R\ffirstRelease\x12*\n" +
 	"\x0econsumers_stop\x18\x10 \x01(\x03H\x00R\rconsumersStop\x88\x01\x01\x12D\n" +
 	"\rleader_epochs\x18\x11 \x03(\v2\x1f.fairway.storage.v1.LeaderEpochR\fleaderEpochs\x12\x16\n" +
-	"\x06groups\x18\x12 \x03(\x06R\x06groups\x12\x16\n" +
-	"\x06sealed\x18\x13 \x01(\bR\x06sealedB\x11\n" +
+	"\x06groups\x18\x12 \x03(\x06R\x06groups\x12\x12\n" +
+	"\x04left\x18\x13 \x01(\bR\x04leftB\x11\n" +
 	"\x0f_consumers_stop\"5\n" +
 	"\vLeaderEpoch\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x05R\x05epoch\x12\x10\n" +

@@ -136,7 +136,7 @@ func (l *Log) Follow(ctx context.Context) (err error) {
 		err = f.step()
 	}
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // the error is only the stop
+		return nil // the error is only the stop
 	}
 	return err
 }

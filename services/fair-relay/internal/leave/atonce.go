@@ -145,9 +145,9 @@ func (d departure) readingTarget() (string, error) {
 	return "", nil
 }
 
-// finish seals the ledgers before it stores the end, so that a run which is cut short is repeated in full.
+// finish marks the ledgers before it stores the end, so that a run which is cut short is repeated in full.
 func (d departure) finish(ctx context.Context, p plan) error {
-	if err := d.pipeline.Seal(ctx, d.client); err != nil {
+	if err := d.pipeline.MarkLeft(ctx, d.client); err != nil {
 		return fmt.Errorf("the groups have their offsets on the source, but a replica could still release records; "+
 			"run this again: %w", err)
 	}

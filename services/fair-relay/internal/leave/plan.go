@@ -72,8 +72,9 @@ func (p plan) effect(harms []string) string {
 // harms are what is worse than a repeat.
 func (p plan) harms(purges *control.Purges) (harms []string) {
 	if n := p.sum(func(h pipeline.Handback) int64 { return h.Spooled }); n > 0 {
-		harms = append(harms, fmt.Sprintf("Up to %d records would be lost, since the source has deleted them: their only "+
-			"copy is a spool or its snapshot in S3. Start a replica that has it, and let it deliver them first.", n))
+		harms = append(harms, fmt.Sprintf("Up to %d records would be lost, since the source has deleted them: "+
+			"their only copy is a spool or its snapshot in S3. "+
+			"Start a replica that has it, and let it deliver them first.", n))
 	}
 	if n := p.sum(func(h pipeline.Handback) int64 { return h.InTarget }); n > 0 {
 		harms = append(harms, fmt.Sprintf("Up to %d records would be lost that only the target has. "+

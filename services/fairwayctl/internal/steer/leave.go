@@ -33,8 +33,8 @@ type leaving struct {
 func leaveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "leave", Short: "Move the consumers back to the source, with nothing lost", Args: cobra.NoArgs,
-		Long: "Waits until the backlog has cleared, stops intake, and lets the consumers read the rest. Then it asks\n" +
-			"you to stop them, and sets their groups' offsets on the source. Nothing is repeated.\n\n" +
+		Long: "Waits until the backlog has cleared, stops intake, and lets the consumers read the rest. Then it\n" +
+			"asks you to stop them, and sets their groups' offsets on the source. Nothing is repeated.\n\n" +
 			"With --config, it leaves at once and needs only Kafka, so the relay may be down. It says first how\n" +
 			"many records will be repeated.\n\n" +
 			"Then start the consumers on the source. If it is interrupted, run it again.",
