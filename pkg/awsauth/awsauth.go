@@ -1,11 +1,13 @@
-// Package awsauth has the settings for an AWS identity, which S3 and MSK share.
+// Package awsauth has the settings for an AWS identity, which S3, MSK and Glue share.
 package awsauth
 
 import (
 	"errors"
 	"net/http"
+	"regexp"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
 	"github.com/fairway/fairway/pkg/config"
@@ -47,6 +49,24 @@ func (id Identity) Credentials() *credentials.Credentials {
 	// By default each session gets a new name, and MSK refuses a renewed login under another name.
 	provider.EKSIdentity.RoleSessionName = "fairway"
 	return credentials.New(provider)
+}
+
+// SigningKeys is Credentials for AWS's own signer.
+func (id Identity) SigningKeys() func() (aws.Credentials, error) {
+	source := id.Credentials()
+	return func() (aws.Credentials, error) {
+		key, err := source.GetWithContext(nil)
+		return aws.Credentials{
+			AccessKeyID: key.AccessKeyID, SecretAccessKey: key.SecretAccessKey, SessionToken: key.SessionToken,
+		}, err
+	}
+}
+
+var regionName = regexp.MustCompile(`^[a-z0-9-]+$`)
+
+// CheckRegion reports a setting that can't be the name of a region.
+func CheckRegion(faults *config.Faults, key, region string) {
+	faults.Require(regionName.MatchString(region), key, "must be a region, such as eu-west-1")
 }
 
 // A keyProvider is always expired, so that the files are read each time.

@@ -25,7 +25,7 @@ func avroReader(schema *avro.Schema, steps []step) reader {
 		targets[depth] = newAvroTarget(steps[:depth])
 	}
 	var tooDeep atomic.Int32 // how many of the last targets have turned out not to fit
-	return func(body []byte) scalar {
+	return func(body []byte) Value {
 		for depth := names - int(tooDeep.Load()); depth >= 0; depth-- {
 			value, err := targets[depth].decode(schema, body)
 			if err != nil {
@@ -36,7 +36,7 @@ func avroReader(schema *avro.Schema, steps []step) reader {
 			}
 			return followAvro(value, steps[depth:])
 		}
-		return scalar{}
+		return Value{}
 	}
 }
 
@@ -74,31 +74,31 @@ func (t *avroTarget) decode(schema *avro.Schema, body []byte) (any, error) {
 	return field.Interface(), nil
 }
 
-func followAvro(value any, steps []step) scalar {
+func followAvro(value any, steps []step) Value {
 	for _, s := range steps {
 		fields, _ := value.(map[string]any)
 		list, _ := value.([]any)
 		at := s.position()
 		if s.selects {
 			at = slices.IndexFunc(list, func(element any) bool {
-				return string(followAvro(element, []step{{name: s.name}}).text) == s.selected
+				return string(followAvro(element, []step{{name: s.name}}).Text) == s.selected
 			})
 		}
 		switch {
 		case at >= 0 && at < len(list):
 			value = list[at]
 		case s.selects:
-			return scalar{}
+			return Value{}
 		default:
 			value = fields[s.name]
 		}
 	}
 	switch v := value.(type) {
 	case nil, map[string]any, []any:
-		return scalar{}
+		return Value{}
 	case string:
-		return scalar{text: bytesOf(v), kind: aString}
+		return Value{Text: bytesOf(v), kind: aString}
 	default:
-		return scalar{text: bytesOf(registry.AvroText(v))}
+		return Value{Text: bytesOf(registry.AvroText(v))}
 	}
 }

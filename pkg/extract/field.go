@@ -22,7 +22,8 @@ type Field struct {
 	Key    bool   `key:"key" doc:"The name is the record's key."`
 	JSON   string `key:"json" doc:"The name is at this [path](records.md#paths) in the JSON of the value, or of the header or key if one is named."`
 
-	Path           string  `key:"field" once:"true" doc:"The same as json, for Avro, Protobuf or JSON. It needs registry.url or descriptorFile."`
+	MessagePack    string  `key:"msgpack" once:"true" doc:"The same as json, for MessagePack."`
+	Path           string  `key:"field" once:"true" doc:"The same as json, for Avro, Protobuf or JSON. It needs a registry or descriptorFile."`
 	DescriptorFile string  `key:"descriptorFile" once:"true" doc:"For Protobuf without a registry: what protoc --include_imports --descriptor_set_out writes."`
 	Message        string  `key:"message" once:"true" doc:"The records' message in that file, as in shop.Order."`
 	Encoding       string  `key:"encoding" once:"true" doc:"How the name is written, if not as text: json (in quotes), uuid (16 bytes), integer (big-endian) or hex (any bytes)."`
@@ -34,8 +35,21 @@ type Field struct {
 
 // IsSet reports whether an optional Field has any setting.
 func (f Field) IsSet() bool {
+	_, path := f.Route()
 	return f.Key || f.Part != 0 || len(f.Else) > 0 ||
-		cmp.Or(f.Header, f.JSON, f.Path, f.DescriptorFile, f.Message, f.Encoding, f.Separator, f.Regexp) != ""
+		cmp.Or(f.Header, path, f.DescriptorFile, f.Message, f.Encoding, f.Separator, f.Regexp) != ""
+}
+
+// Route returns the field's path, if it has one, and the name of the setting that holds it.
+func (f Field) Route() (setting, path string) {
+	switch {
+	case f.Path != "":
+		return "field", f.Path
+	case f.MessagePack != "":
+		return "msgpack", f.MessagePack
+	default:
+		return "json", f.JSON
+	}
 }
 
 // FollowsFromKey reports whether records with one key are sure to have one name.
@@ -58,21 +72,19 @@ func (f Field) Check(faults *config.Faults, key string) {
 }
 
 func (f Field) checkPlace(faults *config.Faults, key string) {
-	faults.Require(f.Header != "" || f.Key || f.JSON != "" || f.Path != "", key, "needs header, key, json or field")
+	setting, path := f.Route()
+	faults.Require(f.Header != "" || f.Key || path != "", key, "needs header, key, json or field")
 	faults.Require(f.Header == "" || !f.Key, key, "may have header or key, not both; else takes further places")
-	faults.Require(f.JSON == "" || f.Path == "", key, "may have json or field, not both")
+	faults.Require(f.JSON+f.MessagePack+f.Path == path, key, "may have only one of json, msgpack and field")
 	faults.Require(f.Header == "" || f.Path == "", key+".field",
-		"is for the value or the key; a header can only hold json")
+		"is for the value or the key; a header can only hold json or msgpack")
 	faults.Require((f.DescriptorFile == "") == (f.Message == ""), key, "descriptorFile and message go together")
 	faults.Require(f.DescriptorFile == "" || f.Path != "", key+".field", "is needed with a descriptorFile")
-	if f.JSON == "" && f.Path == "" {
+	if path == "" {
 		return
 	}
-	pathKey := key + ".json"
-	if f.Path != "" {
-		pathKey = key + ".field"
-	}
-	steps, err := parsePath(cmp.Or(f.JSON, f.Path))
+	pathKey := key + "." + setting
+	steps, err := parsePath(path)
 	if err != nil {
 		faults.Add(pathKey, err.Error())
 		return
@@ -123,6 +135,8 @@ func (f Field) place() string {
 	switch {
 	case f.JSON != "":
 		path = fmt.Sprintf("the JSON field %q", f.JSON)
+	case f.MessagePack != "":
+		path = fmt.Sprintf("the MessagePack field %q", f.MessagePack)
 	case f.Message != "":
 		path = fmt.Sprintf("the field %q of %s", f.Path, f.Message)
 	case f.Path != "":

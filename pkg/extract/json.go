@@ -5,8 +5,6 @@ import (
 	"unsafe"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/fairway/fairway/pkg/registry"
 )
 
 // A jsonQuery is a run of a path's names, and what the list that they lead to is searched for, if anything.
@@ -29,8 +27,8 @@ func jsonReader(steps []step) reader {
 			last.names += "." + gjson.Escape(s.name)
 		}
 	}
-	return func(data []byte) scalar {
-		found := gjson.Result{Type: gjson.JSON, Raw: stringOf(JSONIn(data))}
+	return func(data []byte) Value {
+		found := gjson.Result{Type: gjson.JSON, Raw: stringOf(WithoutMark(data))}
 		for i := range queries {
 			found = queries[i].follow(found)
 		}
@@ -38,13 +36,8 @@ func jsonReader(steps []step) reader {
 	}
 }
 
-// JSONIn returns data without a schema registry's frame or a byte-order mark.
-func JSONIn(data []byte) []byte {
-	if _, body, framed := registry.Unframe(data); framed {
-		data = body
-	}
-	return bytes.TrimPrefix(data, []byte("\ufeff"))
-}
+// WithoutMark returns data without a byte-order mark.
+func WithoutMark(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\ufeff")) }
 
 func (q *jsonQuery) follow(from gjson.Result) (found gjson.Result) {
 	if from.Type != gjson.JSON {
@@ -60,7 +53,7 @@ func (q *jsonQuery) follow(from gjson.Result) (found gjson.Result) {
 	}
 	if from.IsArray() {
 		from.ForEach(func(_, element gjson.Result) bool {
-			if element.IsObject() && string(jsonScalar(element.Get(q.field)).text) == q.selected {
+			if element.IsObject() && string(jsonScalar(element.Get(q.field)).Text) == q.selected {
 				found = element
 			}
 			return !found.Exists()
@@ -69,16 +62,16 @@ func (q *jsonQuery) follow(from gjson.Result) (found gjson.Result) {
 	return found
 }
 
-func jsonScalar(found gjson.Result) scalar {
+func jsonScalar(found gjson.Result) Value {
 	switch found.Type {
 	case gjson.String:
-		return scalar{text: bytesOf(found.Str), kind: aString}
+		return Value{Text: bytesOf(found.Str), kind: aString}
 	case gjson.Number:
-		return scalar{text: bytesOf(found.Raw), kind: aNumber} // as text: a float would merge long ids
+		return Value{Text: bytesOf(found.Raw), kind: aNumber} // as text: a float would merge long ids
 	case gjson.True, gjson.False:
-		return scalar{text: bytesOf(found.Raw)}
+		return Value{Text: bytesOf(found.Raw)}
 	default:
-		return scalar{}
+		return Value{}
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/fairway/fairway/pkg/config"
 	"github.com/fairway/fairway/pkg/registry"
+	"github.com/fairway/fairway/pkg/stream"
 )
 
 func loadMessage(file, name string) (protoreflect.MessageDescriptor, error) {
@@ -40,10 +41,11 @@ func loadMessage(file, name string) (protoreflect.MessageDescriptor, error) {
 	return message, nil
 }
 
-// describedReader reads a message from a descriptor file, with or without a registry's frame.
-// No message starts with the frame's zero byte.
-func describedReader(file, name string, steps []step) reader {
-	message, err := loadMessage(file, name)
+// describedFinder reads a message from a descriptor file, with or without a registry's frame.
+// No message starts as a frame does.
+func (f Field) describedFinder(schemas *Schemas, part registry.Part, steps []step) Finder {
+	nothing := func(*stream.Record) Value { return Value{} }
+	message, err := loadMessage(f.DescriptorFile, f.Message)
 	if err != nil { // Check has read it a moment ago
 		return nothing
 	}
@@ -51,11 +53,18 @@ func describedReader(file, name string, steps []step) reader {
 	if err != nil {
 		return nothing
 	}
-	return func(data []byte) scalar {
-		if _, body, framed := registry.Unframe(data); framed {
-			_, data, _ = registry.CutMessageIndexes(body)
+	messages := registry.MessagesOf(message.ParentFile())
+	return func(r *stream.Record) Value {
+		frame, framed := part.Frame(r)
+		if !framed {
+			return read(part.Of(r))
 		}
-		return read(data)
+		body, err := frame.Body()
+		if err != nil {
+			return schemas.fail(err)
+		}
+		_, body = messages.Cut(&frame, body)
+		return read(body)
 	}
 }
 
@@ -76,14 +85,14 @@ func protobufReader(message protoreflect.MessageDescriptor, steps []step) (reade
 		return nil, err
 	}
 	tag, isMessage := tagOf(field), field.Message() != nil
-	var absent scalar
+	var absent Value
 	if !field.HasPresence() { // its zero isn't written
 		absent = inner(nil)
 	}
-	return func(data []byte) scalar {
+	return func(data []byte) Value {
 		found := absent
 		for value := range valuesOf(data, tag) { // the last counts, and messages are merged
-			if next := inner(value); !isMessage || len(next.text) > 0 {
+			if next := inner(value); !isMessage || len(next.Text) > 0 {
 				found = next
 			}
 		}
@@ -114,12 +123,12 @@ func valueReader(field protoreflect.FieldDescriptor, steps []step) (reader, erro
 	case len(steps) > 0 || field.Message() != nil:
 		return nil, fmt.Errorf("%s has no fields that can be read", field.FullName())
 	case field.Kind() == protoreflect.StringKind:
-		return func(value []byte) scalar { return scalar{text: value, kind: aString} }, nil
+		return func(value []byte) Value { return Value{Text: value, kind: aString} }, nil
 	case field.Kind() == protoreflect.BytesKind:
-		return func(value []byte) scalar { return scalar{text: value} }, nil
+		return func(value []byte) Value { return Value{Text: value} }, nil
 	default:
-		return func(value []byte) scalar {
-			return scalar{text: bytesOf(registry.ProtobufText(field, numberOf(field.Kind(), value)))}
+		return func(value []byte) Value {
+			return Value{Text: bytesOf(registry.ProtobufText(field, numberOf(field.Kind(), value)))}
 		}, nil
 	}
 }
@@ -146,30 +155,21 @@ func elementReader(field protoreflect.FieldDescriptor, steps []step) (reader, er
 			return nil, err
 		}
 	}
-	return func(data []byte) scalar {
+	return func(data []byte) Value {
 		at := 0
 		for value := range valuesOf(data, tag) {
-			if at == position || pick.selects && string(selector(value).text) == pick.selected {
+			if at == position || pick.selects && string(selector(value).Text) == pick.selected {
 				return inner(value)
 			}
 			at++
 		}
-		return scalar{}
+		return Value{}
 	}, nil
 }
 
 // tagOf has the wire type too: a value of another type is an unknown field to Protobuf.
 func tagOf(field protoreflect.FieldDescriptor) uint64 {
-	switch field.Kind() {
-	case protoreflect.StringKind, protoreflect.BytesKind, protoreflect.MessageKind:
-		return protowire.EncodeTag(field.Number(), protowire.BytesType)
-	case protoreflect.Fixed32Kind, protoreflect.Sfixed32Kind, protoreflect.FloatKind:
-		return protowire.EncodeTag(field.Number(), protowire.Fixed32Type)
-	case protoreflect.Fixed64Kind, protoreflect.Sfixed64Kind, protoreflect.DoubleKind:
-		return protowire.EncodeTag(field.Number(), protowire.Fixed64Type)
-	default:
-		return protowire.EncodeTag(field.Number(), protowire.VarintType)
-	}
+	return protowire.EncodeTag(field.Number(), registry.WireType(field))
 }
 
 // valuesOf yields the values that a message has for a field, without their lengths, as far as it is well formed.

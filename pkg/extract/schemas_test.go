@@ -83,7 +83,7 @@ func newOrders(tb testing.TB) (o orders) {
 }
 
 func (o orders) schemas() *extract.Schemas {
-	return extract.NewSchemas(registry.Config{URL: o.server.URL()})
+	return extract.NewSchemas(registry.Config{URL: o.server.URL()}, "orders")
 }
 
 func TestAvroAndProtobufFieldsAreFoundByTheirPaths(t *testing.T) {
@@ -145,7 +145,7 @@ func TestOnlyTheRegistrysOwnWordMakesASchemaUnknown(t *testing.T) {
 	for range 3 {
 		require.NoError(t, schemas.Load(t.Context(), records))
 	}
-	assert.EqualValues(t, 2, requests.Load())
+	assert.EqualValues(t, 3, requests.Load(), "the unknown id is asked for with a subject, and without")
 	assert.Equal(t, "acme", string(read(&records[0])))
 	assert.Empty(t, read(&records[1]))
 }
@@ -155,7 +155,7 @@ func FuzzProtobuf(f *testing.F) {
 	o := newOrders(f)
 	f.Add(o.protobuf[6:])
 	f.Add(o.avro[5:])
-	schemas, decoder := o.schemas(), registry.Parsed{Protobuf: o.file}
+	schemas, decoder := o.schemas(), registry.Parsed{Protobuf: registry.MessagesOf(o.file)}
 	readers := map[string]extract.Func{}
 	for path := range inEither {
 		readers[path] = field{Path: path}.Func(schemas)
@@ -167,7 +167,8 @@ func FuzzProtobuf(f *testing.F) {
 			read(&stream.Record{Value: framed})
 			read(&stream.Record{Value: append([]byte{0, 0, 0, 0, 1}, body...)})
 		}
-		if record, err := decoder.Decode(framed[5:]); err == nil {
+		frame, _ := registry.Unframe(framed)
+		if record, err := decoder.Decode(&frame); err == nil {
 			want, _ := record.Field("id")
 			require.Equal(t, want, string(readers["id"](&stream.Record{Value: framed})))
 		}

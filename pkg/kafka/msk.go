@@ -6,10 +6,8 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
-	"regexp"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	signer "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"golang.org/x/oauth2"
 
@@ -26,19 +24,17 @@ type MSK struct {
 	awsauth.Identity
 }
 
-var regionName = regexp.MustCompile(`^[a-z0-9-]+$`)
-
 func (m MSK) check(faults *config.Faults) {
-	faults.Require(regionName.MatchString(m.Region), "kafka.sasl.aws.region", "must be a region, such as eu-west-1")
+	awsauth.CheckRegion(faults, "kafka.sasl.aws.region", m.Region)
 	m.Check(faults, "kafka.sasl.aws")
 }
 
 // tokens returns MSK's bearer tokens. Each is a presigned URL for the action Connect. It is never called:
 // the broker checks its signature.
 func (m MSK) tokens() tokenFunc {
-	credentials := m.Credentials()
+	keys := m.SigningKeys()
 	return func() (*oauth2.Token, error) {
-		key, err := credentials.GetWithContext(nil)
+		key, err := keys()
 		if err != nil {
 			return nil, fmt.Errorf("kafka.sasl.aws: %w", err)
 		}
@@ -48,12 +44,8 @@ func (m MSK) tokens() tokenFunc {
 		if err != nil {
 			return nil, err
 		}
-		identity := aws.Credentials{
-			AccessKeyID: key.AccessKeyID, SecretAccessKey: key.SecretAccessKey, SessionToken: key.SessionToken,
-		}
 		emptyBody := fmt.Sprintf("%x", sha256.Sum256(nil))
-		url, _, err = signer.NewSigner().PresignHTTP(ctx, identity, req, emptyBody, "kafka-cluster", m.Region,
-			time.Now())
+		url, _, err = signer.NewSigner().PresignHTTP(ctx, key, req, emptyBody, "kafka-cluster", m.Region, time.Now())
 		// AWS's own clients add their name, outside the signature.
 		return &oauth2.Token{
 			AccessToken: base64.RawURLEncoding.EncodeToString([]byte(url + "&User-Agent=fairway")),

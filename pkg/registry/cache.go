@@ -1,83 +1,198 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/puzpuzpuz/xsync/v4"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fairway/fairway/pkg/stream"
 )
 
-const (
-	// An id that the registry doesn't have is asked for again after this long. Records that only look framed
-	// can have any id, so only so many of them are remembered.
-	unknownFor = time.Minute
-	maxUnknown = 10_000
+// These two errors are the registry's verdicts on an id. Any other says nothing of the id, and is worth waiting out.
+var (
+	// ErrMissing means that there is no such schema, so the record only looks framed.
+	ErrMissing = errors.New("is not in the registry")
+	// ErrUnusable means that the record may well be sound, but can't be read here.
+	ErrUnusable = errors.New("can't be used")
 )
 
-// ErrNoRegistry means that a record can only be read with its schema, and there is no registry to ask for it.
+// ErrNoRegistry comes with ErrUnusable if there is no registry to ask.
 var ErrNoRegistry = errors.New("it is framed for a schema registry, and none is set")
 
-// A Cache fetches each schema once, by its id. It is safe to share.
-type Cache struct {
-	config Config
-	known  *xsync.Map[int, *Parsed]
+var errNotAsked = fmt.Errorf("a schema %w: it came among many ids that the registry lacks, and wasn't asked for",
+	ErrUnusable)
 
-	mu          sync.Mutex // one goroutine asks at a time, so a schema is fetched once
-	client      *Client
-	unknown     map[int]time.Time
-	lastUnknown error
+const (
+	// A verdict stands for this long. A missing id may be the next that the registry hands out.
+	missingFor, unusableFor = time.Second, 10 * time.Second
+	// Records that only look framed can have any id, so only so many verdicts are remembered.
+	maxVerdicts = 10_000
+	// Load asks for so many ids at once.
+	idsPerRound = 16
+)
+
+// A Cache has the schemas of one part of a topic's records. It is safe to share.
+type Cache struct {
+	config  Config
+	part    Part
+	subject string
+	client  func() (*Client, error)
+	glue    *glueClient
+
+	schemas  *xsync.Map[ID, *Parsed]
+	verdicts *xsync.Map[ID, verdict]
+	latest   atomic.Uint64 // the number of the schema that was found last
+}
+
+type verdict struct {
+	err   error
+	until time.Time
 }
 
 // NewCache makes no request yet. The config may be empty.
-func NewCache(config Config) *Cache {
-	return &Cache{config: config, known: xsync.NewMap[int, *Parsed](), unknown: map[int]time.Time{}}
+func NewCache(config Config, topic string, part Part) *Cache {
+	return &Cache{
+		config: config, part: part, subject: topic + partNames[part].subject, glue: newGlueClient(config.Glue),
+		client:  sync.OnceValues(func() (*Client, error) { return NewClient(config) }),
+		schemas: xsync.NewMap[ID, *Parsed](), verdicts: xsync.NewMap[ID, verdict](),
+	}
 }
 
-// HasRegistry reports whether there is one to ask.
-func (c *Cache) HasRegistry() bool { return c.config.URL != "" }
-
-// Known returns a schema that has been fetched. It never waits.
-func (c *Cache) Known(id int) (*Parsed, bool) { return c.known.Load(id) }
-
-// Get returns nil for a schema that the registry doesn't have, or that can't be read. Unusable then says why.
-func (c *Cache) Get(ctx context.Context, id int) (_ *Parsed, err error) {
-	if schema, found := c.known.Load(id); found {
+// Known returns a schema that has been fetched, or else a verdict. It never waits.
+func (c *Cache) Known(id ID) (*Parsed, error) {
+	if schema, found := c.schemas.Load(id); found {
 		return schema, nil
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if schema, found := c.known.Load(id); found || time.Since(c.unknown[id]) < unknownFor {
-		return schema, nil
+	if v, found := c.verdicts.Load(id); found {
+		return nil, v.err
 	}
-	if !c.HasRegistry() {
-		return nil, ErrNoRegistry
+	if !id.isPossible() {
+		return nil, fmt.Errorf("schema %v %w", id, ErrMissing)
 	}
-	if c.client == nil {
-		if c.client, err = NewClient(c.config); err != nil {
-			return nil, err
-		}
+	return nil, errNotAsked
+}
+
+// Get asks the registry, unless it has the schema or a verdict that still stands.
+func (c *Cache) Get(ctx context.Context, id ID) (*Parsed, error) {
+	if !c.isDue(id) {
+		return c.Known(id)
 	}
-	schema, err := c.client.Fetch(ctx, id)
+	schema, err := c.fetch(ctx, id)
 	switch {
-	case errors.Is(err, ErrUnusable):
-		if len(c.unknown) == maxUnknown {
-			clear(c.unknown)
-		}
-		c.unknown[id], c.lastUnknown = time.Now(), fmt.Errorf("schema %d: %w", id, err)
-		return nil, nil //nolint:nilnil // see above
-	case err != nil:
-		return nil, fmt.Errorf("schema %d: %w", id, err)
+	case err == nil:
+		c.schemas.Store(id, schema)
+		c.latest.Store(id.number)
+		return schema, nil
+	case !IsVerdict(err):
+		return nil, fmt.Errorf("schema %v: %w", id, err)
 	}
-	c.known.Store(id, schema)
-	return schema, nil
+	v := verdict{err: fmt.Errorf("schema %v %w", id, err), until: time.Now().Add(unusableFor)}
+	if errors.Is(err, ErrMissing) {
+		v.until = time.Now().Add(missingFor)
+	}
+	c.verdicts.Store(id, v)
+	return nil, v.err
 }
 
-// Unusable says why the last schema that Get found unusable couldn't be had. It is nil if there was none.
-func (c *Cache) Unusable() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.lastUnknown
+// IsVerdict reports whether an error is ErrMissing or ErrUnusable.
+func IsVerdict(err error) bool { return errors.Is(err, ErrMissing) || errors.Is(err, ErrUnusable) }
+
+func (c *Cache) isDue(id ID) bool {
+	_, found := c.schemas.Load(id)
+	v, _ := c.verdicts.Load(id)
+	return !found && id.isPossible() && !time.Now().Before(v.until)
+}
+
+func (c *Cache) fetch(ctx context.Context, id ID) (*Parsed, error) {
+	switch {
+	case id.kind == glueVersion && c.config.Glue.Region != "":
+		return c.glue.fetch(ctx, id)
+	case id.kind == glueVersion:
+		return nil, fmt.Errorf("%w: %w; see registry.glue", ErrUnusable, ErrNoRegistry)
+	case c.config.URL == "":
+		return nil, fmt.Errorf("%w: %w", ErrUnusable, ErrNoRegistry)
+	}
+	client, err := c.client()
+	if err != nil {
+		return nil, err
+	}
+	return client.fetch(ctx, id, c.subject)
+}
+
+// Load gets the schemas of a batch of records.
+//
+// Any bytes can look like an id, so a batch may have thousands that lead nowhere. Load asks in rounds, likeliest first,
+// and stops after a round that finds no schema. So junk costs a batch one round, however much there is of it.
+// An id that is left over counts as unusable, and not as missing, since it may be real.
+//
+// Each round goes through run, which may repeat it for as long as it fails.
+func (c *Cache) Load(ctx context.Context, records []stream.Record, run func(round func() error) error) error {
+	if c.verdicts.Size() > maxVerdicts {
+		c.verdicts.Clear()
+	}
+	for ids := range slices.Chunk(c.likeliestFirst(c.countNew(records)), idsPerRound) {
+		if err := run(func() error { return c.getAll(ctx, ids) }); err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(ids, func(id ID) bool { _, found := c.schemas.Load(id); return found }) {
+			break
+		}
+	}
+	return nil
+}
+
+// countNew counts the records of each id whose schema hasn't been fetched.
+func (c *Cache) countNew(records []stream.Record) map[ID]int {
+	counts := map[ID]int{}
+	var known ID // records come in long runs of one schema
+	for i := range records {
+		frame, framed := c.part.Frame(&records[i])
+		if !framed || frame.ID == known {
+			continue
+		}
+		if _, found := c.schemas.Load(frame.ID); found {
+			known = frame.ID
+		} else {
+			counts[frame.ID]++
+		}
+	}
+	return counts
+}
+
+// likeliestFirst returns the ids that are due. A real id is new, repeats, and is near the others that are real.
+func (c *Cache) likeliestFirst(counts map[ID]int) []ID {
+	latest, judged := c.latest.Load(), map[ID]int{}
+	distance := func(id ID) uint64 { return max(id.number, latest) - min(id.number, latest) }
+	due := slices.DeleteFunc(slices.Collect(maps.Keys(counts)), func(id ID) bool { return !c.isDue(id) })
+	for _, id := range due {
+		if _, found := c.verdicts.Load(id); found {
+			judged[id] = 1
+		}
+	}
+	slices.SortFunc(due, func(a, b ID) int {
+		return cmp.Or(judged[a]-judged[b], counts[b]-counts[a], cmp.Compare(distance(a), distance(b)))
+	})
+	return due
+}
+
+func (c *Cache) getAll(ctx context.Context, ids []ID) error {
+	var requests errgroup.Group
+	for _, id := range ids {
+		requests.Go(func() error {
+			if _, err := c.Get(ctx, id); !IsVerdict(err) {
+				return err
+			}
+			return nil
+		})
+	}
+	return requests.Wait()
 }

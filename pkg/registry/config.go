@@ -15,19 +15,23 @@ type Config struct {
 	Token        config.Secret `key:"token" doc:"A bearer token, in place of a user."`
 	TokenFile    string        `key:"tokenFile" doc:"A file that holds the token."`
 	TLS          config.TLS    `key:"tls"`
+	ContentIDs   bool          `key:"contentIds" doc:"Apicurio: ids of 8 bytes are content ids, and not global ones."`
+	Glue         Glue          `key:"glue"`
 }
+
+// IsSet reports whether there is a registry to ask.
+func (c Config) IsSet() bool { return c.URL != "" || c.Glue.Region != "" }
 
 func (c Config) hasToken() bool { return c.Token != "" || c.TokenFile != "" }
 
 // Check implements config.Checker. An empty section is valid.
 func (c Config) Check(faults *config.Faults) {
-	if c == (Config{}) {
+	c.Glue.check(faults)
+	if c == (Config{Glue: c.Glue}) {
 		return
 	}
-	// No message quotes the URL, which may have a password in it.
-	u, err := url.Parse(c.URL)
-	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		faults.Add("registry.url", "must be an http or https URL, as in https://registry:8081")
+	u, valid := checkURL(faults, "registry.url", c.URL)
+	if !valid {
 		return
 	}
 	faults.Require(u.User == nil, "registry.url", "may not hold a login; set registry.username and registry.password")
@@ -41,4 +45,12 @@ func (c Config) Check(faults *config.Faults) {
 	} else if c.hasToken() {
 		c.Token.Check(faults, "registry.token", c.TokenFile)
 	}
+}
+
+// checkURL doesn't quote the URL, which may have a password in it.
+func checkURL(faults *config.Faults, key, text string) (_ *url.URL, valid bool) {
+	u, err := url.Parse(text)
+	valid = err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
+	faults.Require(valid, key, "must be an http or https URL, as in https://registry:8081")
+	return u, valid
 }

@@ -1,106 +1,71 @@
 package registry
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"net/http"
 
 	"github.com/twmb/avro"
 	"github.com/twmb/franz-go/pkg/sr"
-	"google.golang.org/protobuf/reflect/protoreflect"
 )
-
-// ErrUnusable marks an error that no waiting would end: the registry has no such schema, or it can't be parsed.
-var ErrUnusable = errors.New("no usable schema")
 
 // A Parsed schema is Avro's or Protobuf's. With neither, it is a JSON schema, which a reader has no need of.
 type Parsed struct {
 	Avro     *avro.Schema
-	Protobuf protoreflect.FileDescriptor
+	Protobuf *Messages
 }
 
-// Unframe returns the id in a record's frame, and what follows that.
-func Unframe(data []byte) (id int, body []byte, framed bool) {
-	id, body, err := header.DecodeID(data)
-	return id, body, err == nil
+// A document is a schema as a registry has it.
+type document struct {
+	format     sr.SchemaType
+	text       string
+	references []reference
 }
 
-// CutMessageIndexes takes what follows a Protobuf schema's id.
-func CutMessageIndexes(body []byte) (indexes []int, message []byte, err error) {
-	const deepest = 32
-	return header.DecodeIndex(body, deepest)
+// A reference leads to a schema that another knows by that name.
+type reference struct {
+	name  string
+	fetch func() (document, error)
 }
 
-// Message takes what follows a Protobuf schema's id, and returns the message's type and bytes.
-func (p *Parsed) Message(body []byte) (message protoreflect.MessageDescriptor, _ []byte, _ error) {
-	indexes, body, err := CutMessageIndexes(body)
-	if err != nil {
-		return nil, nil, err
-	}
-	messages := p.Protobuf.Messages()
-	for _, i := range indexes {
-		if i < 0 || i >= messages.Len() {
-			return nil, nil, errors.New("its frame names a message that the schema lacks")
-		}
-		message = messages.Get(i)
-		messages = message.Messages()
-	}
-	return message, body, nil
-}
+// An imported schema is the text that a reference has led to.
+type imported struct{ name, text string }
 
-// Fetch asks for a schema, and for all that it refers to.
-func (c *Client) Fetch(ctx context.Context, id int) (*Parsed, error) {
-	schema, err := c.api.SchemaByID(ctx, id)
-	if err != nil {
-		return nil, explainFetch(err)
-	}
-	if schema.Type == sr.TypeJSON {
+// parse fetches all that the document refers to.
+func (d document) parse() (*Parsed, error) {
+	if d.format == sr.TypeJSON {
 		return &Parsed{}, nil
 	}
-	imports, err := c.imports(ctx, schema, map[string]bool{})
+	imports, err := d.imports(map[string]bool{})
 	if err != nil {
 		return nil, err
 	}
 	var parsed Parsed
-	if schema.Type == sr.TypeProtobuf {
-		parsed.Protobuf, err = compileProto(context.WithoutCancel(ctx), schema.Schema, imports)
+	if d.format == sr.TypeProtobuf {
+		parsed.Protobuf, err = parseProto(d.text, imports)
 	} else {
-		parsed.Avro, err = parseAvro(schema.Schema, imports)
+		parsed.Avro, err = parseAvro(d.text, imports)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnusable, err)
+		return nil, fmt.Errorf("%w: %.300q", ErrUnusable, err) // it quotes the schema, which is anyone's text
 	}
 	return &parsed, nil
 }
 
-// explainFetch goes by the registry's own codes. A plain 404 may come from a wrong URL, and says nothing of the schema.
-func explainFetch(err error) error {
-	if answer, is := errors.AsType[*sr.ResponseError](err); is && answer.ErrorCode/100 == http.StatusNotFound {
-		return fmt.Errorf("%w: %w", ErrUnusable, explain(err))
-	}
-	return explain(err)
-}
-
-// An imported schema is one that another refers to by that name.
-type imported struct{ name, text string }
-
-// imports returns all that a schema refers to, each after those that it refers to itself.
-func (c *Client) imports(ctx context.Context, schema sr.Schema, seen map[string]bool) (all []imported, _ error) {
-	for _, reference := range schema.References {
-		if seen[reference.Name] {
+// imports returns each schema after those that it refers to itself.
+func (d document) imports(seen map[string]bool) (all []imported, _ error) {
+	for _, r := range d.references {
+		if seen[r.name] {
 			continue
 		}
-		seen[reference.Name] = true
-		found, err := c.api.SchemaByVersion(ctx, reference.Subject, reference.Version)
+		seen[r.name] = true
+		found, err := r.fetch()
 		if err != nil {
-			return nil, fmt.Errorf("its reference %q: %w", reference.Name, explainFetch(err))
+			return nil, fmt.Errorf("its reference %q: %w", r.name, err)
 		}
-		inner, err := c.imports(ctx, found.Schema, seen)
+		inner, err := found.imports(seen)
 		if err != nil {
 			return nil, err
 		}
-		all = append(append(all, inner...), imported{name: reference.Name, text: found.Schema.Schema})
+		all = append(append(all, inner...), imported{name: r.name, text: found.text})
 	}
 	return all, nil
 }

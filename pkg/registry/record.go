@@ -10,6 +10,8 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/fairway/fairway/pkg/stream"
 )
 
 // A Record is a key or a value that has been decoded whole. That is for tools that must refuse a damaged record, and
@@ -20,38 +22,39 @@ type Record interface {
 	Field(path string) (string, bool)
 }
 
-// Decode reads plain JSON, and Avro, Protobuf or JSON in a frame. The record is valid for as long as data is.
-func (c *Cache) Decode(ctx context.Context, data []byte) (Record, error) {
-	id, body, framed := Unframe(data)
+// Decode reads the cache's part of a record: plain JSON, or Avro, Protobuf or JSON in a frame.
+// The result is valid for as long as the record is.
+func (c *Cache) Decode(ctx context.Context, r *stream.Record) (Record, error) {
+	frame, framed := c.part.Frame(r)
 	if !framed {
-		return decodeJSON(data)
+		return decodeJSON(c.part.Of(r))
 	}
-	if !c.HasRegistry() {
-		if record, err := decodeJSON(body); err == nil {
+	schema, err := c.Get(ctx, frame.ID)
+	if errors.Is(err, ErrNoRegistry) {
+		if record, err := new(Parsed).Decode(&frame); err == nil { // JSON needs none
 			return record, nil
 		}
 	}
-	schema, err := c.Get(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	if schema == nil {
-		return nil, c.Unusable()
-	}
-	return schema.Decode(body)
+	return schema.Decode(&frame)
 }
 
-// Decode takes what follows the schema's id.
-func (p *Parsed) Decode(body []byte) (Record, error) {
+// Decode takes a frame with this schema's id.
+func (p *Parsed) Decode(frame *Frame) (Record, error) {
+	body, err := frame.Body()
 	switch {
+	case err != nil:
+		return nil, err
 	case p.Avro != nil:
 		var record avroRecord
 		_, err := p.Avro.Decode(body, &record.root)
 		return record, err
 	case p.Protobuf != nil:
-		descriptor, body, err := p.Message(body)
-		if err != nil {
-			return nil, err
+		descriptor, body := p.Protobuf.Cut(frame, body)
+		if descriptor == nil {
+			return nil, errors.New("it is none of its schema's messages")
 		}
 		message := dynamicpb.NewMessage(descriptor)
 		return protobufRecord{message}, proto.Unmarshal(body, message)
@@ -61,8 +64,8 @@ func (p *Parsed) Decode(body []byte) (Record, error) {
 }
 
 // AsJSON is Decode for finding out which fields there are.
-func (p *Parsed) AsJSON(body []byte) ([]byte, error) {
-	record, err := p.Decode(body)
+func (p *Parsed) AsJSON(frame *Frame) ([]byte, error) {
+	record, err := p.Decode(frame)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +75,7 @@ func (p *Parsed) AsJSON(body []byte) ([]byte, error) {
 	case protobufRecord:
 		return protojson.MarshalOptions{UseProtoNames: true}.Marshal(r.root.Interface())
 	default:
-		return body, nil
+		return frame.Body()
 	}
 }
 

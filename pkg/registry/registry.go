@@ -1,8 +1,4 @@
 // Package registry registers schemas with a schema registry, and reads the fields of records that are framed for one.
-//
-// The frame is Confluent's:
-//
-//	0x00 | the schema's id, 4 bytes, big-endian | Protobuf only: the message's place in its file | the record
 package registry
 
 import (
@@ -28,12 +24,14 @@ var header sr.ConfluentHeader
 // A Client talks to one registry. It is safe to share.
 type Client struct {
 	api *sr.Client
+	// globalIDs is for Apicurio's own API. It is nil for other registries.
+	globalIDs *sr.Client
 }
 
 // NewClient makes no request yet. The config must have a URL, and have passed its Check.
 func NewClient(c Config) (*Client, error) {
 	transport := &http.Transport{
-		Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute,
+		Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: idsPerRound,
 		DialTLSContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			settings, err := c.TLS.Load()
 			if err != nil {
@@ -46,14 +44,23 @@ func NewClient(c Config) (*Client, error) {
 	if transport.TLSClientConfig, err = c.TLS.Load(); err != nil { // for connections through a proxy
 		return nil, err
 	}
-	api, err := sr.NewClient(
-		sr.URLs(strings.TrimSuffix(c.URL, "/")), sr.UserAgent("fairway"), sr.PreReq(c.logIn),
-		sr.HTTPClient(&http.Client{Transport: transport, Timeout: requestTimeout}),
-	)
-	return &Client{api: api}, err
+	connect := func(url string) (*sr.Client, error) {
+		return sr.NewClient(sr.URLs(strings.TrimSuffix(url, "/")), sr.UserAgent("fairway"), sr.PreReq(c.prepare),
+			sr.HTTPClient(&http.Client{Transport: transport, Timeout: requestTimeout}))
+	}
+	var client Client
+	if client.api, err = connect(c.URL); err != nil {
+		return nil, err
+	}
+	if url, isApicurio := apicurioURL(c.URL); isApicurio && !c.ContentIDs {
+		client.globalIDs, err = connect(url)
+	}
+	return &client, err
 }
 
-func (c Config) logIn(req *http.Request) error {
+// prepare adds the login to a request.
+func (c Config) prepare(req *http.Request) error {
+	req.Header.Add("Accept", "*/*") // Apicurio's own API doesn't have Confluent's media type
 	switch {
 	case c.Username != "":
 		password, err := c.Password.Or(c.PasswordFile)
@@ -84,7 +91,7 @@ func (c *Client) Register(ctx context.Context, subject string, schema Schema) ([
 	}
 	found, err := c.api.LookupSchema(ctx, subject, wanted)
 	id := found.ID
-	if answer, is := errors.AsType[*sr.ResponseError](err); is && answer.StatusCode == http.StatusNotFound {
+	if answerIn(err).StatusCode == http.StatusNotFound {
 		id, err = c.api.RegisterSchema(ctx, subject, wanted, -1, -1)
 	}
 	if err != nil {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/fairway/fairway/pkg/config"
 	"github.com/fairway/fairway/pkg/registry"
+	"github.com/fairway/fairway/pkg/stream"
 )
 
 var person = registry.Schema{Text: `{"type":"record","name":"Person","fields":[{"name":"name","type":"string"}]}`}
@@ -100,8 +101,10 @@ func newDecoder(tb testing.TB) *registry.Cache {
 		References: []sr.SchemaReference{{Name: "p.proto", Subject: "person.proto", Version: 1}},
 	})
 	server.SeedSchema("json", 1, 33, sr.Schema{Type: sr.TypeJSON, Schema: `{}`})
-	return registry.NewCache(registry.Config{URL: server.URL()})
+	return registry.NewCache(registry.Config{URL: server.URL()}, "orders", registry.Value)
 }
+
+func valueOf(data string) *stream.Record { return &stream.Record{Value: []byte(data)} }
 
 var names = map[string]string{
 	`{"by": {"name": "Al"}}`:                         "Al",
@@ -116,7 +119,7 @@ var names = map[string]string{
 func TestAFieldIsFoundInEachFormat(t *testing.T) {
 	decoder := newDecoder(t)
 	for data, want := range names {
-		record, err := decoder.Decode(t.Context(), []byte(data))
+		record, err := decoder.Decode(t.Context(), valueOf(data))
 		require.NoError(t, err, "%q", data)
 		name, found := record.Field("by.name")
 		assert.True(t, found, "%q", data)
@@ -127,10 +130,11 @@ func TestAFieldIsFoundInEachFormat(t *testing.T) {
 	for _, data := range []string{
 		"", "{", "\x00\x00\x00\x00\x09", "\x00\x00\x00\x00\x02\x02", "\x00\x00\x00\x00\x04\x02\x08",
 	} {
-		_, err := decoder.Decode(t.Context(), []byte(data))
+		_, err := decoder.Decode(t.Context(), valueOf(data))
 		require.Error(t, err, "%q", data)
 	}
-	_, err := registry.NewCache(registry.Config{}).Decode(t.Context(), []byte("\x00\x00\x00\x00\x02\x00"))
+	decoder = registry.NewCache(registry.Config{}, "orders", registry.Value)
+	_, err := decoder.Decode(t.Context(), valueOf("\x00\x00\x00\x00\x02\x00"))
 	require.ErrorIs(t, err, registry.ErrNoRegistry)
 }
 
@@ -140,7 +144,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add([]byte(data), "by.name")
 	}
 	f.Fuzz(func(t *testing.T, data []byte, path string) {
-		if record, err := decoder.Decode(t.Context(), data); err == nil {
+		if record, err := decoder.Decode(t.Context(), &stream.Record{Value: data}); err == nil {
 			text, found := record.Field(path)
 			require.True(t, found || text == "")
 		}

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+	"github.com/tinylib/msgp/msgp"
 
 	"github.com/fairway/fairway/pkg/config"
 	"github.com/fairway/fairway/pkg/extract"
@@ -30,13 +31,14 @@ type guesses struct {
 
 	keys, values, headers map[string]int // the formats of the first two, and the names of the last
 	needsRegistry         bool
+	missing, unusable     error // the registry's last verdicts
 }
 
 func (g *guesses) add(field extract.Field) {
 	g.left--
 	var faults config.Faults
 	field.Check(&faults, "")
-	if faults.Len() == 0 && utf8.ValidString(field.Header+field.JSON+field.Path+field.Regexp) {
+	if _, path := field.Route(); faults.Len() == 0 && utf8.ValidString(field.Header+path+field.Regexp) {
 		place := Setting(field)
 		g.fields[place] = field
 		g.counts[place]++
@@ -51,35 +53,40 @@ func (g *guesses) look(ctx context.Context, r *stream.Record) error {
 			g.inPlain(extract.Field{Header: string(h.Key)}, h.Value)
 		}
 	}
-	key, err := g.inData(ctx, extract.Field{Key: true}, r.Key)
+	key, err := g.inPart(ctx, registry.Key, r)
 	if err != nil {
 		return err
 	}
-	value, err := g.inData(ctx, extract.Field{}, r.Value)
+	value, err := g.inPart(ctx, registry.Value, r)
 	g.keys[key]++
 	g.values[value]++
 	return err
 }
 
-// inData takes a key or a value, and returns its format.
-func (g *guesses) inData(ctx context.Context, place extract.Field, data []byte) (format string, _ error) {
-	id, body, framed := registry.Unframe(data)
-	if !framed || isJSON(extract.JSONIn(data)) {
+// inPart looks at a key or a value, and returns its format.
+func (g *guesses) inPart(ctx context.Context, part registry.Part, r *stream.Record) (format string, _ error) {
+	place, data := extract.Field{Key: part == registry.Key}, part.Of(r)
+	frame, framed := part.Frame(r)
+	if !framed || jsonIn(data) != nil {
 		return g.inPlain(place, data), nil
 	}
-	schema, err := g.schemas.Get(ctx, id)
+	schema, err := g.schemas.Of(part).Get(ctx, frame.ID)
 	switch {
 	case errors.Is(err, registry.ErrNoRegistry) && place.Key && len(data) == 8: // far more often a long
 		return g.inPlain(place, data), nil
 	case errors.Is(err, registry.ErrNoRegistry):
 		g.needsRegistry = true
 		return "framed for a schema registry", nil
+	case errors.Is(err, registry.ErrUnusable):
+		g.unusable = err
+		return "unreadable", nil
+	case errors.Is(err, registry.ErrMissing):
+		g.missing = err
+		return g.inPlain(place, data), nil
 	case err != nil:
 		return "", err
-	case schema == nil:
-		return g.inPlain(place, data), nil
 	}
-	fields, _ := schema.AsJSON(body)
+	fields, _ := schema.AsJSON(&frame)
 	if fields == nil { // it only looks framed
 		return g.inPlain(place, data), nil
 	}
@@ -94,9 +101,29 @@ func isText(data []byte) bool {
 	return utf8.Valid(data) && !bytes.ContainsFunc(data, unicode.IsControl)
 }
 
-func isJSON(data []byte) bool {
-	data = bytes.TrimSpace(data)
-	return len(data) > 0 && (data[0] == '{' || data[0] == '[') && gjson.ValidBytes(data)
+// jsonIn returns the JSON object or array that data is, also behind a frame, or nil.
+func jsonIn(data []byte) []byte {
+	data, err := registry.Unframed(data)
+	data = bytes.TrimSpace(extract.WithoutMark(data))
+	if err != nil || len(data) == 0 || data[0] != '{' && data[0] != '[' || !gjson.ValidBytes(data) {
+		return nil
+	}
+	return data
+}
+
+// messagePackAsJSON returns nil unless data is one MessagePack map or array, to its last byte.
+func messagePackAsJSON(data []byte) []byte {
+	if kind := msgp.NextType(data); kind != msgp.MapType && kind != msgp.ArrayType {
+		return nil
+	}
+	if rest, err := msgp.Skip(data); err != nil || len(rest) > 0 {
+		return nil
+	}
+	var text bytes.Buffer
+	if _, err := msgp.UnmarshalAsJSON(&text, data); err != nil {
+		return nil
+	}
+	return text.Bytes()
 }
 
 // listMember matches one of a list like W3C baggage: tenant.id=big,request.id=7
@@ -104,15 +131,24 @@ var listMember = regexp.MustCompile(`(?:^|[,;&] ?)([\w.-]+)=[^,;&=]`)
 
 // inPlain takes a header, a key or a value that needs no schema, and returns its format.
 func (g *guesses) inPlain(place extract.Field, data []byte) (format string) {
+	json, packed := jsonIn(data), messagePackAsJSON(data)
 	switch {
 	case data == nil:
 		return "null"
-	case isJSON(extract.JSONIn(data)):
-		g.inJSON(gjson.ParseBytes(extract.JSONIn(data)), "", 0, func(path string) extract.Field {
-			place.JSON = path
-			return place
-		})
+	case json != nil:
+		g.inJSON(gjson.ParseBytes(json), "", 0, func(path string) extract.Field { place.JSON = path; return place })
 		return "JSON"
+	case packed != nil:
+		at := func(path string) extract.Field { place.MessagePack = path; return place }
+		fields := gjson.ParseBytes(packed)
+		if !fields.IsArray() {
+			g.inJSON(fields, "", 0, at)
+		} else { // several libraries write a record as the array of its fields
+			for i, field := range fields.Array() {
+				g.inJSON(field, fmt.Sprintf("[%d]", i), 1, at)
+			}
+		}
+		return "MessagePack"
 	case !isText(data):
 		place.Encoding = "hex"
 		if n := len(data); n == 16 {

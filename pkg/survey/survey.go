@@ -76,7 +76,7 @@ func (c Candidate) soundsRight() bool { return usualWords.MatchString(c.label())
 // label is the last name in the place.
 func (c Candidate) label() string {
 	f := c.Field
-	path := cmp.Or(f.JSON, f.Path)
+	_, path := f.Route()
 	if _, selected, selects := strings.Cut(path[max(strings.LastIndex(path, "["), 0):], "="); selects {
 		path, _, _ = strings.Cut(selected, "]")
 	} else {
@@ -99,6 +99,8 @@ type Survey struct {
 	Candidates []Candidate
 	// NeedsRegistry says that some records can only be read with a schema registry, and there is none.
 	NeedsRegistry bool
+	// Notes say why some framed records couldn't be read.
+	Notes []string
 }
 
 // Of surveys some records. Its errors are the schema registry's.
@@ -123,6 +125,11 @@ func Of(ctx context.Context, schemas *extract.Schemas, records []stream.Record) 
 	s := Survey{NeedsRegistry: g.needsRegistry, Shape: fmt.Sprintf("keys are %s; values are %s; the headers are %.40q",
 		strings.Join(mostFrequent(g.keys, 3), " or "), strings.Join(mostFrequent(g.values, 3), " or "),
 		mostFrequent(g.headers, 10))}
+	for _, err := range []error{g.unusable, g.missing} {
+		if err != nil {
+			s.Notes = append(s.Notes, fmt.Sprintf("Some records look framed, but can't be read: %v.", err))
+		}
+	}
 	for _, place := range places {
 		if c := Try(g.fields[place], schemas, records); c.Named > 0 {
 			s.Candidates = append(s.Candidates, c)
@@ -173,11 +180,9 @@ func Advise(ctx context.Context, schemas *extract.Schemas, records []stream.Reco
 	for _, c := range working[:min(len(working), 3)] {
 		lines = append(lines, fmt.Sprintf("This would work: %s (%s)", Setting(c.Field), c.Summary()))
 	}
-	if err := schemas.Unusable(); err != nil {
-		lines = append(lines, fmt.Sprintf("Some records look framed, but can't be read: %.300q", err))
-	}
+	lines = append(lines, s.Notes...)
 	if s.NeedsRegistry {
-		lines = append(lines, "Set registry.url to read the fields of the framed records.")
+		lines = append(lines, "Set registry.url, or registry.glue, to read the fields of the framed records.")
 	}
 	return strings.Join(lines, "\n")
 }
@@ -189,7 +194,7 @@ func Setting(f extract.Field) string {
 		settings = append(settings, "key: true")
 	}
 	for _, s := range [][2]string{
-		{"header", f.Header}, {"json", f.JSON}, {"field", f.Path},
+		{"header", f.Header}, {"json", f.JSON}, {"msgpack", f.MessagePack}, {"field", f.Path},
 		{"encoding", f.Encoding}, {"separator", f.Separator}, {"regexp", f.Regexp},
 	} {
 		if s[1] != "" {

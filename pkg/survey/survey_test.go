@@ -28,7 +28,7 @@ func sample(key, value, header string) (records []stream.Record) {
 	return records
 }
 
-func noRegistry() *extract.Schemas { return extract.NewSchemas(registry.Config{}) }
+func noRegistry() *extract.Schemas { return extract.NewSchemas(registry.Config{}, "orders") }
 
 func TestTheLikeliestPlaceIsTheTenants(t *testing.T) {
 	deletes, longs := sample("ID", `{"before":null,"after":{"tenant":"TENANT","id":ID}}`, ""), sample("", "x", "")

@@ -33,13 +33,14 @@ func TestTenantsAreFoundInWhatConfluentsSerializersWrite(t *testing.T) {
 	venv, err := confluentPython.Dir()
 	require.NoError(t, err)
 	for format, producer := range map[string]string{
-		"avro": "{field: buyer.tenant}", "protobuf": "{key: true, field: buyer.tenant}",
+		"avro prefix": "{field: buyer.tenant}", "protobuf prefix": "{key: true, field: buyer.tenant}",
+		"avro header": "{key: true, field: buyer.tenant}", "protobuf header": "{field: buyer.tenant}",
 	} {
 		t.Run(format, func(t *testing.T) {
 			r := setup(t, 1)
 			url, settings := startRegistry(t)
-			writer := exec.CommandContext(t.Context(), venv+"/bin/python", "testdata/serialize.py",
-				brokers[0], url, r.Source, format)
+			args := append([]string{"testdata/serialize.py", brokers[0], url, r.Source}, strings.Fields(format)...)
+			writer := exec.CommandContext(t.Context(), venv+"/bin/python", args...)
 			writer.Env, writer.Stderr = []string{}, os.Stderr
 			require.NoError(t, writer.Run())
 

@@ -134,7 +134,7 @@ func (c *Config) Check(faults *config.Faults) {
 	c.Producer.Check(faults, "producer")
 	c.Registry.Check(faults)
 	if faults.Len() == 0 { // only a field that is sound can be compiled
-		schemas := extract.NewSchemas(c.Registry)
+		schemas := extract.NewSchemas(c.Registry, c.Source.Topic)
 		c.Producer.Func(schemas)
 		schemas.Check(faults)
 	}

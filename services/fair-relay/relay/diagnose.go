@@ -63,7 +63,7 @@ func (c *Config) Diagnose(ctx context.Context) (report doctor.Report) {
 }
 
 func (c *Config) diagnoseNames(ctx context.Context, client *kafka.Client, report *doctor.Report, source kafka.Topic) {
-	schemas := extract.NewSchemas(c.Registry)
+	schemas := extract.NewSchemas(c.Registry, c.Source.Topic)
 	name := c.Producer.Func(schemas)
 	sample, err := topics.Sample(client, source)
 	if err = cmp.Or(err, schemas.Load(ctx, sample)); err != nil {
@@ -75,6 +75,7 @@ func (c *Config) diagnoseNames(ctx context.Context, client *kafka.Client, report
 	}
 	topics.DiagnoseRecords(report, sample, func(r *stream.Record) bool { return len(name(r)) > 0 },
 		fmt.Sprint("a producer's name in ", c.Producer), fix)
+	schemas.Diagnose(report)
 
 	switch names := survey.Try(c.Producer, schemas, sample); {
 	case names.NeverRepeats():

@@ -51,7 +51,7 @@ func (c *Config) Run(ctx context.Context, env service.Env) error {
 	p.Board = &pipeline.Board{}
 	d := driver.New(driver.Config{
 		Core: c.core(), Pipeline: c.Source.Prefix(), Source: c.Source.Topic, Target: c.Target.Topic,
-		Producer: c.Producer, Schemas: extract.NewSchemas(c.Registry),
+		Producer: c.Producer, Schemas: extract.NewSchemas(c.Registry, c.Source.Topic),
 		CostHeader: c.Scheduler.CostHeader, MaxProducers: c.Scheduler.MaxProducers,
 		Headers:  c.Target.headers(),
 		KeyOrder: c.Scheduler.KeyOrder && !c.Producer.FollowsFromKey(), MaxKeys: c.Scheduler.MaxKeys,
@@ -60,6 +60,7 @@ func (c *Config) Run(ctx context.Context, env service.Env) error {
 		Metrics: metrics.New(c.Metrics.Producers, store),
 	})
 	d.Metrics.Register(env.Metrics, d)
+	d.Schemas.Report(env)
 	log.Replica = d
 	p.Work, p.Background, p.LastReset = d.Work, d.Janitor.Run, log.LastReset
 	p.Prepare = func(ctx context.Context, records []stream.Record) { d.Schemas.Await(ctx, env, records) }

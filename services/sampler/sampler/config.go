@@ -105,7 +105,7 @@ func (c *Config) Check(faults *config.Faults) {
 	c.Weight.Check(faults)
 	c.Registry.Check(faults)
 	if faults.Len() == 0 { // only fields that are sound can be compiled
-		schemas := extract.NewSchemas(c.Registry)
+		schemas := extract.NewSchemas(c.Registry, c.Source.Topic)
 		category.Compile(c.Categories, schemas)
 		c.parser(schemas)
 		schemas.Check(faults)
@@ -140,7 +140,7 @@ func (c *Config) Summary() string {
 		fmt.Fprintf(&s, "%s  target             topic %s\n", c.Source.Summary(), c.Target.Topic)
 	}
 	fmt.Fprintf(&s, "  Redis keys         %s:*\n", c.Source.Prefix())
-	for _, category := range category.Compile(c.Categories, extract.NewSchemas(c.Registry)) {
+	for _, category := range category.Compile(c.Categories, extract.NewSchemas(c.Registry, c.Source.Topic)) {
 		fmt.Fprintf(&s, "  category           %v\n", category)
 	}
 	return s.String()

@@ -43,7 +43,7 @@ func (c *Config) diagnoseKafka(ctx context.Context, report *doctor.Report) {
 	if !readable {
 		return
 	}
-	schemas := extract.NewSchemas(c.Registry)
+	schemas := extract.NewSchemas(c.Registry, c.Source.Topic)
 	categories, timeOf := category.Compile(c.Categories, schemas), c.parser(schemas).Time
 	sample, err := topics.Sample(client, source.Topic)
 	if err = cmp.Or(err, schemas.Load(ctx, sample)); err != nil {
@@ -56,6 +56,7 @@ func (c *Config) diagnoseKafka(ctx context.Context, report *doctor.Report) {
 	}, "a category and an event type", func() string {
 		return "correct the categories' match and eventType\n" + survey.Advise(ctx, schemas, sample, c.firstEventType())
 	})
+	schemas.Diagnose(report)
 
 	if slices.ContainsFunc(categories, func(c *category.Category) bool { return c.Unit != nil }) {
 		topics.DiagnoseRecords(report, sample, func(r *stream.Record) bool {

@@ -28,7 +28,8 @@ func (c *Config) Run(ctx context.Context, env service.Env) error {
 		return err
 	}
 
-	schemas := extract.NewSchemas(c.Registry)
+	schemas := extract.NewSchemas(c.Registry, c.Source.Topic)
+	schemas.Report(env)
 	e := engine.New(c.tableOptions(), c.parser(schemas), shards)
 	e.Prepare = func(ctx context.Context, records []stream.Record) { schemas.Await(ctx, env, records) }
 	apply := func(categories []Category) category.Categories {
@@ -38,7 +39,9 @@ func (c *Config) Run(ctx context.Context, env service.Env) error {
 	}
 	apply(c.Categories)
 	e.Register(env.Metrics, c.Metrics.Types)
-	figures := &status.Server{Source: c.Source.Topic, Target: c.Target.Topic, Engine: e, Shards: shards}
+	figures := &status.Server{
+		Source: c.Source.Topic, Target: c.Target.Topic, Engine: e, Shards: shards, Schemas: schemas,
+	}
 	figures.Serve(env, c.Admin)
 	if c.Ask.Enabled {
 		api := &ask.Server{Categories: e.Categories, Decide: shards.Decide, Share: e.Share}

@@ -1,25 +1,30 @@
 """Writes orders of three tenants with Confluent's serializers, in two versions of a schema.
 
-The arguments are the broker, the registry, the topic, and avro or protobuf. The second version moves the tenant's field.
+The arguments are the broker, the registry, the topic, avro or protobuf, and where the schema's id goes: prefix or header.
+The second version moves the tenant's field, and in Protobuf imports the files that need no reference.
 """
-import importlib
 import json
 import pathlib
 import sys
 import tempfile
 
 from confluent_kafka import Producer
-from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry import SchemaRegistryClient, header_schema_id_serializer
 from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.schema_registry.confluent import meta_pb2
+from confluent_kafka.schema_registry.confluent.type import decimal_pb2
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.type import date_pb2
 from grpc_tools import protoc
 
-broker, url, topic, kind = sys.argv[1:]
+broker, url, topic, kind, place = sys.argv[1:]
 registry = SchemaRegistryClient({"url": url, "basic.auth.user.info": "me:secret"})
 settings = {"subject.name.strategy.type": "TOPIC"}
+if place == "header":
+    settings["schema.id.serializer"] = header_schema_id_serializer
 folder = tempfile.TemporaryDirectory()
-sys.path.append(folder.name)
 
 
 def avro(version):
@@ -32,13 +37,22 @@ def avro(version):
 
 
 def protobuf(version):
-    name = f"order{version}"
-    note = "string note = 3;" if version == 2 else ""
-    pathlib.Path(folder.name, name + ".proto").write_text(f"""syntax = "proto3"; package v{version};
+    source, known, compiled = (pathlib.Path(folder.name, name) for name in (f"order{version}.proto", "known", "compiled"))
+    files = descriptor_pb2.FileDescriptorSet()
+    for module in (descriptor_pb2, date_pb2, meta_pb2, decimal_pb2):
+        module.DESCRIPTOR.CopyToProto(files.file.add())
+    known.write_bytes(files.SerializeToString())
+    imports = more = ""
+    if version == 2:
+        imports = 'import "google/type/date.proto"; import "confluent/meta.proto"; import "confluent/type/decimal.proto";'
+        more = 'google.type.Date day = 3; confluent.type.Decimal sum = 4 [(confluent.field_meta).doc = "In euros"];'
+    source.write_text(f"""syntax = "proto3"; package v{version}; {imports}
         message Buyer {{ string tenant = {version}; }}
-        message Order {{ {note} int64 id = 1; Buyer buyer = 2; }}""")
-    assert protoc.main(["protoc", "-I", folder.name, "--python_out", folder.name, name + ".proto"]) == 0
-    order = importlib.import_module(name + "_pb2").Order
+        message Order {{ {more} int64 id = 1; Buyer buyer = 2; }}""")
+    assert protoc.main(["protoc", "-I", folder.name, f"--descriptor_set_in={known}", "-o", str(compiled), source.name]) == 0
+    file = descriptor_pb2.FileDescriptorSet.FromString(compiled.read_bytes()).file[0]
+    added = descriptor_pool.Default().AddSerializedFile(file.SerializeToString())
+    order = message_factory.GetMessageClass(added.message_types_by_name["Order"])
     return ProtobufSerializer(order, registry, settings), order
 
 
@@ -47,6 +61,9 @@ for version in (1, 2):
     serialize, order = {"avro": avro, "protobuf": protobuf}[kind](version)
     for i, tenant in enumerate(["big"] * 70 + ["acme"] * 20 + ["tiny"] * 10):
         record = order(id=100 * version + i, buyer={"tenant": tenant})
-        key = serialize(record, SerializationContext(topic, MessageField.KEY))
-        producer.produce(topic, serialize(record, SerializationContext(topic, MessageField.VALUE)), key)
+        headers = []
+        key = serialize(record, SerializationContext(topic, MessageField.KEY, headers))
+        value = serialize(record, SerializationContext(topic, MessageField.VALUE, headers))
+        assert len(headers) == (2 if place == "header" else 0)
+        producer.produce(topic, value, key, headers=headers)
 assert producer.flush(60) == 0

@@ -26,6 +26,7 @@ func (w *worker) doChores(now time.Time) error {
 		w.flush()
 	}
 	w.retryRefused(now)
+	w.guardUnreadable()
 	w.names.judge()
 	w.reportKeys()
 	w.compactDue = true

@@ -93,7 +93,7 @@ type progress struct {
 // New returns a driver. It needs Run, and a pipeline that calls Work.
 func New(config Config) *Driver {
 	d := &Driver{
-		Config: config, nameOf: config.Producer.Func(config.Schemas), core: core.New(time.Now(), config.Core),
+		Config: config, nameOf: namer(config.Producer, config.Schemas), core: core.New(time.Now(), config.Core),
 		workers: map[int32]*mailbox{}, logStarts: map[int32]int64{},
 	}
 	d.figures, d.timer = figures.Of(d.core), time.NewTimer(0)
@@ -170,7 +170,7 @@ func (d *Driver) Inspect(wanted func(name string) bool) figures.View {
 		p.LowWaterMark, p.OutputEnd = progress.lowWaterMark, progress.outputEnd
 		p.IntakePaused, p.StopAt = progress.intakePaused, progress.stopAt
 		p.Runnable = d.workers[p.GetIndex()].backlog.current()
-		for _, problem := range []string{progress.namesProblem, d.Schemas.Problem()} {
+		for _, problem := range []string{progress.namesProblem, d.Schemas.Waiting(), d.Schemas.Unreadable()} {
 			if problem != "" {
 				p.Stalls = append(p.Stalls, &relayv1.Stall{Text: strings.ToValidUTF8(problem, "?")})
 			}

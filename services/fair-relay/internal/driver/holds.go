@@ -17,8 +17,9 @@ const (
 
 // Causes in the metrics, beside Kafka's reasons for a refusal.
 const (
-	heldForS3     = "awaiting_s3"
-	heldForDivert = "divert_failed"
+	heldForS3      = "awaiting_s3"
+	heldForDivert  = "divert_failed"
+	heldUnreadable = "unreadable"
 )
 
 // A reason is why a queue's next record can't be taken.
@@ -30,6 +31,7 @@ const (
 	pastTheStop
 	awaitingKey
 	purging
+	unreadable
 )
 
 // A refusal is the target's, of a queue's next record. Skipping the record would lose it, and going on
@@ -57,6 +59,8 @@ func (w *worker) hold(q *queue, why reason, holds bool) {
 		hold = core.Hold{Text: "being purged"}
 	case q.holds&refused != 0:
 		hold = core.Hold{Cause: w.refusals[q].cause, Text: "refused: " + w.refusals[q].err.Error()}
+	case q.holds&unreadable != 0:
+		hold = core.Hold{Cause: heldUnreadable, Text: "these may be of a producer that is paused, diverted or purged"}
 	case q.holds&awaitingS3 != 0:
 		hold = core.Hold{Cause: heldForS3, Text: "awaiting S3"}
 	case q.holds&pastTheStop != 0:
@@ -109,6 +113,7 @@ func (w *worker) accepted(q *queue) {
 func (w *worker) countHeld(counts map[string]int) map[string]int {
 	counts[heldForS3] += 0
 	counts[heldForDivert] += 0
+	counts[heldUnreadable] += 0
 	for _, cause := range kafka.RefusalCauses {
 		counts[cause] += 0
 	}

@@ -216,7 +216,7 @@ func (w *worker) advancePurges() error {
 
 // mayBePurged is a spool.Purged. Any producer may have records in a shared queue.
 func (w *worker) mayBePurged(queue []byte, first int64) bool {
-	return first < w.purges.end && (rules.IsShared(string(queue)) || w.covering(queue, first) != 0)
+	return first < w.purges.end && (rules.IsMixed(string(queue)) || w.covering(queue, first) != 0)
 }
 
 // noteUpload is told whether a snapshot will upload segments. If those have yet to be looked at, the bucket may get

@@ -101,6 +101,9 @@ func (qs *queues) find(name []byte) *queue {
 	if q := qs.byName[string(name)]; q != nil {
 		return q
 	}
+	if string(name) == rules.Unreadable {
+		return qs.register(&spool.Queue{Name: rules.Unreadable})
+	}
 	full := qs.driver.queues.Load() >= int64(qs.driver.MaxProducers)
 	if full || qs.sharing > 0 {
 		// A name stays with its shared queue for as long as that has records, which keeps its order.
@@ -124,8 +127,8 @@ func (qs *queues) register(stored *spool.Queue) *queue {
 		qs.byKey = append(qs.byKey, q)
 	}
 	qs.byName[stored.Name] = q
-	stored.Shared = rules.IsShared(stored.Name)
-	if stored.Shared {
+	stored.Shared = rules.IsMixed(stored.Name)
+	if rules.IsShared(stored.Name) {
 		qs.sharing++
 	}
 	qs.driver.queues.Add(1)
@@ -135,7 +138,7 @@ func (qs *queues) register(stored *spool.Queue) *queue {
 func (qs *queues) drop(q *queue) {
 	delete(qs.byName, q.stored.Name)
 	qs.byKey[q.decided.Key], qs.freeKeys = nil, append(qs.freeKeys, q.decided.Key)
-	if q.stored.Shared {
+	if rules.IsShared(q.stored.Name) {
 		qs.sharing--
 	}
 	qs.driver.queues.Add(-1)

@@ -74,6 +74,7 @@ func (w *worker) release(r *core.Release) error {
 			w.refuse(q, -1, unwritable)
 		}
 	}
+	w.guardUnreadable()
 	if err := w.takeAll(r); err != nil {
 		return err
 	}

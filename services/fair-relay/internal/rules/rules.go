@@ -28,6 +28,7 @@ type Set struct {
 	ids           map[*relayv1.RuleEntry]string // the same on every replica
 	hasCaps       bool
 	hasTenants    bool
+	stopsAnyone   bool
 	restraining   map[string]int // indexes of Entries, by tag
 	restraints    []string       // what kinds each of those has
 }
@@ -44,6 +45,7 @@ func NewSet(entries []*relayv1.RuleEntry, separator string) *Set {
 		exact: map[string][]int{}, ofTenant: map[string][]int{},
 		tenantWeights: map[string]float64{}, restraining: map[string]int{}, ids: map[*relayv1.RuleEntry]string{},
 	}
+	s.stopsAnyone = stopsAnyone(s.Entries)
 	for i, e := range s.Entries {
 		r := e.GetRule()
 		switch {

@@ -27,9 +27,9 @@ import (
 const shownCandidates = 15
 
 type options struct {
-	brokers, groups       []string
-	topic, registry, file string
-	pick                  int
+	brokers, groups             []string
+	topic, registry, glue, file string
+	pick                        int
 }
 
 // connection takes logins and TLS from the environment, as the relay does.
@@ -42,6 +42,7 @@ type connection struct {
 // Check implements config.Checker.
 func (c *connection) Check(faults *config.Faults) {
 	c.Kafka.Brokers, c.Registry.URL = c.flags.brokers, cmp.Or(c.flags.registry, c.Registry.URL)
+	c.Registry.Glue.Region = cmp.Or(c.flags.glue, c.Registry.Glue.Region)
 	c.Kafka.Check(faults)
 	c.Registry.Check(faults)
 	kafka.CheckTopicName(faults, "--topic", c.flags.topic)
@@ -66,6 +67,7 @@ func Command() *cobra.Command {
 	flags.StringVar(&o.topic, "topic", "", "the `topic` that the producers write")
 	flags.StringSliceVar(&o.groups, "group", nil, "the consumer `groups` that read it")
 	flags.StringVar(&o.registry, "registry", "", "a schema registry's `URL`, for Avro or Protobuf")
+	flags.StringVar(&o.glue, "glue", "", "or the `region` of an AWS Glue Schema Registry")
 	flags.StringVar(&o.file, "config", "fair-relay.yaml", "the `file` to write")
 	flags.IntVar(&o.pick, "pick", 0, "the `number` of the candidate to use, in place of the likeliest")
 	for _, name := range []string{"brokers", "topic", "group"} {
@@ -84,20 +86,21 @@ func (o *options) run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	candidates := found.Candidates[:min(len(found.Candidates), shownCandidates)]
-	if err := show(out, found.Shape, candidates); err != nil {
+	if err := show(out, found, candidates); err != nil {
 		return err
 	}
 	switch works := len(candidates) > 0 && candidates[0].Works(); {
 	case o.pick < 0 || o.pick > len(candidates):
 		return fmt.Errorf("--pick must be one of the %d candidates", len(candidates))
 	case o.pick == 0 && !works && found.NeedsRegistry:
-		return errors.New("the records are framed for a schema registry; give its address with --registry")
+		return errors.New("the records are framed for a schema registry; give its address with --registry, " +
+			"or its region with --glue")
 	case o.pick == 0 && !works:
 		return errors.New(
 			"no place names nearly all of these records with names that repeat; choose one with --pick, " +
 				"or see docs/records.md")
 	}
-	return o.write(out, c.Registry.URL, max(o.pick, 1), candidates[max(o.pick, 1)-1].Field)
+	return o.write(out, c.Registry, max(o.pick, 1), candidates[max(o.pick, 1)-1].Field)
 }
 
 func (o *options) survey(ctx context.Context, c connection) (survey.Survey, error) {
@@ -114,12 +117,13 @@ func (o *options) survey(ctx context.Context, c connection) (survey.Survey, erro
 	if len(records) == 0 {
 		return survey.Survey{}, fmt.Errorf("topic %q has no records yet, so there is nothing to go by", o.topic)
 	}
-	return survey.Of(ctx, extract.NewSchemas(c.Registry), records)
+	return survey.Of(ctx, extract.NewSchemas(c.Registry, o.topic), records)
 }
 
-func show(out io.Writer, shape string, candidates []survey.Candidate) error {
+func show(out io.Writer, found survey.Survey, candidates []survey.Candidate) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "The %s.\n\n#\tNAMED\tNAMES\tLARGEST\tPRODUCER\n", shape)
+	about := append([]string{"The " + found.Shape + "."}, found.Notes...)
+	fmt.Fprintf(table, "%s\n\n#\tNAMED\tNAMES\tLARGEST\tPRODUCER\n", strings.Join(about, "\n"))
 	for i, c := range candidates {
 		fmt.Fprintf(table, "%d\t%d of %d\t%d\t%d%% %.30q\t%s\n",
 			i+1, c.Named, c.Records, c.Names, 100*c.LargestCount/c.Named, c.Largest, survey.Setting(c.Field))
@@ -152,18 +156,14 @@ Then move the consumers to topic %[4]s, with isolation.level=read_committed, and
 %[5]s
 `
 
-func (o *options) write(out io.Writer, registryURL string, number int, producer extract.Field) error {
+func (o *options) write(out io.Writer, schemas registry.Config, number int, producer extract.Field) error {
 	tokenFile, err := filepath.Abs(strings.TrimSuffix(o.file, filepath.Ext(o.file)) + ".token")
 	if err != nil {
 		return err
 	}
-	var registrySection string
-	if registryURL != "" {
-		registrySection = fmt.Sprintf("registry:\n  url: %q\n", registryURL)
-	}
 	target := o.topic + ".fair"
 	text := fmt.Sprintf(template, list(o.brokers), o.topic, target, list(o.groups), survey.Setting(producer),
-		registrySection, tokenFile)
+		registrySection(schemas), tokenFile)
 	if err := create(o.file, text, 0o644); err != nil {
 		return err
 	}
@@ -172,6 +172,26 @@ func (o *options) write(out io.Writer, registryURL string, number int, producer 
 	}
 	_, err = fmt.Fprintf(out, nextSteps, o.file, number, tokenFile, target, doctor.ListQuickCommits())
 	return err
+}
+
+// registrySection leaves out logins and TLS, which stay in the environment.
+func registrySection(c registry.Config) (section string) {
+	if c.URL != "" {
+		section += fmt.Sprintf("  url: %q\n", c.URL)
+	}
+	if c.ContentIDs {
+		section += "  contentIds: true\n"
+	}
+	if c.Glue.Region != "" {
+		section += fmt.Sprintf("  glue:\n    region: %q\n", c.Glue.Region)
+	}
+	if c.Glue.Endpoint != "" {
+		section += fmt.Sprintf("    endpoint: %q\n", c.Glue.Endpoint)
+	}
+	if section == "" {
+		return ""
+	}
+	return "registry:\n" + section
 }
 
 func list(texts []string) string {

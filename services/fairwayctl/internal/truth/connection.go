@@ -36,8 +36,14 @@ func (s *connectionSettings) Check(faults *config.Faults) {
 
 // A Connection reads topics, and the fields of their records.
 type Connection struct {
-	client  *kafka.Client
-	schemas *registry.Cache
+	client   *kafka.Client
+	registry registry.Config
+	schemas  map[topicPart]*registry.Cache
+}
+
+type topicPart struct {
+	topic string
+	part  registry.Part
 }
 
 // Connect makes no request yet.
@@ -49,7 +55,7 @@ func (o *Options) Connect(ctx context.Context) (*Connection, error) {
 		return nil, err
 	}
 	client := kafka.NewCluster(settings.Kafka).Client(ctx)
-	return &Connection{client: client, schemas: registry.NewCache(settings.Registry)}, nil
+	return &Connection{client: client, registry: settings.Registry, schemas: map[topicPart]*registry.Cache{}}, nil
 }
 
 // Close disconnects.
@@ -70,8 +76,14 @@ func (c *Connection) ReadTopic(name string, visit func(partition int32, r *strea
 }
 
 // Decode reads a key or a value that is JSON, or is framed for a schema registry.
-func (c *Connection) Decode(ctx context.Context, data []byte) (registry.Record, error) {
-	record, err := c.schemas.Decode(ctx, data)
+func (c *Connection) Decode(
+	ctx context.Context, topic string, part registry.Part, r *stream.Record,
+) (registry.Record, error) {
+	key := topicPart{topic: topic, part: part}
+	if c.schemas[key] == nil {
+		c.schemas[key] = registry.NewCache(c.registry, topic, part)
+	}
+	record, err := c.schemas[key].Decode(ctx, r)
 	if errors.Is(err, registry.ErrNoRegistry) {
 		err = fmt.Errorf("%w; name one with --registry", err)
 	}

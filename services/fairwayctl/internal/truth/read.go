@@ -77,11 +77,12 @@ func (r *reader) add(ctx context.Context, in reading) error {
 		return nil
 	}
 
+	own := stream.Record{Value: in.value}
 	var record registry.Record
 	var err error
 	if in.value == nil {
 		record = registry.JSON(in.AppendObject(nil))
-	} else if record, err = r.connection.Decode(ctx, in.value); err != nil {
+	} else if record, err = r.connection.Decode(ctx, r.Topic, registry.Value, &own); err != nil {
 		return err
 	}
 	var group string

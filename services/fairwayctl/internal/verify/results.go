@@ -55,7 +55,7 @@ func (r *results) addRecord(ctx context.Context, c *truth.Connection, partition 
 	if r.resultsFormat == windowedFormat {
 		return r.addWindowed(record, origin)
 	}
-	value, err := c.Decode(ctx, record.Value)
+	value, err := c.Decode(ctx, r.resultsTopic, registry.Value, record)
 	if err != nil && len(record.Value) == 8 {
 		return fmt.Errorf("%w; for Kafka Streams' own keys and counts, use --results-format windowed", err)
 	} else if err != nil {
@@ -63,7 +63,7 @@ func (r *results) addRecord(ctx context.Context, c *truth.Connection, partition 
 	}
 	fields := keyedRecord{value: value, key: record.Key}
 	if strings.Contains(r.startField+r.endField+r.groupField+r.countField+r.sumField, keyField+".") {
-		if fields.keyFields, err = c.Decode(ctx, record.Key); err != nil {
+		if fields.keyFields, err = c.Decode(ctx, r.resultsTopic, registry.Key, record); err != nil {
 			return fmt.Errorf("its key: %w", err)
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/fairway/fairway/pkg/config"
 	"github.com/fairway/fairway/pkg/event"
 	"github.com/fairway/fairway/pkg/registry"
+	"github.com/fairway/fairway/pkg/stream"
 	"github.com/fairway/fairway/services/generator/internal/shape"
 )
 
@@ -59,11 +60,11 @@ func records(t *testing.T, format event.Format, text string) func(session, id in
 		frame, err = client.Register(t.Context(), "subject", schema)
 		require.NoError(t, err)
 	}
-	encoder, decoder := s.NewEncoder(), registry.NewCache(settings)
+	encoder, decoder := s.NewEncoder(), registry.NewCache(settings, "topic", registry.Value)
 	return func(session, id int) registry.Record {
 		value, err := encoder.AppendValue(slices.Clone(frame), eventOf(session, id))
 		require.NoError(t, err)
-		record, err := decoder.Decode(t.Context(), value)
+		record, err := decoder.Decode(t.Context(), &stream.Record{Value: value})
 		require.NoError(t, err)
 		return record
 	}

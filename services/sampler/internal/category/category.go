@@ -36,7 +36,7 @@ type Category struct {
 
 	overrides         map[string]int
 	patterns          []patternOverride
-	fields            []extract.Func
+	fields            []extract.Finder
 	match, alwaysKeep []test
 }
 
@@ -82,7 +82,7 @@ func (config Config) compile(schemas *extract.Schemas) *Category {
 		}
 	}
 	for _, field := range config.EventType {
-		c.fields = append(c.fields, field.NormalFunc(schemas))
+		c.fields = append(c.fields, field.Finder(schemas))
 	}
 	return c
 }
@@ -102,27 +102,37 @@ type Class struct {
 	AlwaysKeep bool
 }
 
-// Classify can be called from any goroutine.
+// Classify can be called from any goroutine. A record is kept if what would decide on it is unreadable, since it may be
+// one that must be.
 func (cs Categories) Classify(r *stream.Record) Class {
-	holds := func(t test) bool { return t(r) }
-	fails := func(t test) bool { return !t(r) }
+	mayHold := func(t test) bool { return t(r) != fails }
 	for _, c := range cs {
-		if !slices.ContainsFunc(c.match, fails) {
-			eventType := extract.Shorten(c.eventType(r))
-			return Class{Category: c, Type: eventType, AlwaysKeep: slices.ContainsFunc(c.alwaysKeep, holds)}
+		switch all(c.match, r) {
+		case holds:
+			eventType, unreadable := c.eventType(r)
+			keep := unreadable || slices.ContainsFunc(c.alwaysKeep, mayHold)
+			return Class{Category: c, Type: extract.Shorten(eventType), AlwaysKeep: keep}
+		case unknown:
+			return Class{}
+		case fails:
 		}
 	}
 	return Class{}
 }
 
 // eventType joins the parts with slashes. Those inside a part are escaped, so that a/b and c differ from a and b/c.
-func (c *Category) eventType(r *stream.Record) []byte {
+func (c *Category) eventType(r *stream.Record) (_ []byte, unreadable bool) {
 	if len(c.fields) == 1 {
-		return c.fields[0](r)
+		found := c.fields[0](r)
+		return found.Normal(), found.Unreadable
 	}
 	joined := make([]byte, 0, 64)
 	for _, field := range c.fields {
-		for _, b := range field(r) {
+		found := field(r)
+		if found.Unreadable {
+			return nil, true
+		}
+		for _, b := range found.Normal() {
 			if b == '/' || b == '\\' {
 				joined = append(joined, '\\')
 			}
@@ -131,9 +141,9 @@ func (c *Category) eventType(r *stream.Record) []byte {
 		joined = append(joined, '/')
 	}
 	if len(joined) == len(c.fields) { // every part is empty
-		return nil
+		return nil, false
 	}
-	return joined[:len(joined)-1]
+	return joined[:len(joined)-1], false
 }
 
 // HasTypes reports whether the category tells types apart.

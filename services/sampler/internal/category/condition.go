@@ -47,7 +47,24 @@ func (c Condition) check(faults *config.Faults, key string) {
 }
 
 // A test is a compiled Condition.
-type test func(*stream.Record) bool
+type test func(*stream.Record) outcome
+
+// An outcome is a test's. Where all of several must hold, it is the least of theirs.
+type outcome uint8
+
+const (
+	fails   outcome = iota
+	unknown         // since the field is unreadable
+	holds
+)
+
+func all(tests []test, r *stream.Record) outcome {
+	result := holds
+	for i := 0; i < len(tests) && result != fails; i++ {
+		result = min(result, tests[i](r))
+	}
+	return result
+}
 
 func compile(conditions []Condition, schemas *extract.Schemas) (tests []test) {
 	for _, c := range conditions {
@@ -57,7 +74,7 @@ func compile(conditions []Condition, schemas *extract.Schemas) (tests []test) {
 }
 
 func (c Condition) compile(schemas *extract.Schemas) test {
-	field, literals, numbers := c.Func(schemas), map[string]bool{}, map[string]bool{}
+	find, literals, numbers := c.Finder(schemas), map[string]bool{}, map[string]bool{}
 	var patterns []extract.Pattern
 	for _, text := range c.Is {
 		pattern := extract.ParsePattern(text)
@@ -69,10 +86,9 @@ func (c Condition) compile(schemas *extract.Schemas) test {
 	}
 	least, most, bounded := c.bounds()
 	prefix, byPrefix := []byte(c.Prefix), c.Prefix != "" || len(c.Is) == 0 && !bounded
-	isString := c.IsStringFunc(schemas)
 
-	return func(r *stream.Record) bool {
-		value := field(r)
+	passes := func(found extract.Value) bool {
+		value := found.Text
 		switch {
 		case literals[string(value)]:
 			return true
@@ -82,7 +98,7 @@ func (c Condition) compile(schemas *extract.Schemas) test {
 			return true
 		// A JSON string, such as the version "1.10", is no number.
 		// In a header or a key, a number is what looks like one.
-		case len(numbers) > 0 && numbers[string(extract.NormalNumber(value))] && !isString(r):
+		case len(numbers) > 0 && numbers[string(extract.NormalNumber(value))] && !found.IsString():
 			return true
 		case slices.ContainsFunc(patterns, func(p extract.Pattern) bool { return p.Matches(value) }):
 			return true
@@ -91,5 +107,15 @@ func (c Condition) compile(schemas *extract.Schemas) test {
 			return err == nil && least <= number && number <= most
 		}
 		return false
+	}
+	return func(r *stream.Record) outcome {
+		switch found := find(r); {
+		case found.Unreadable:
+			return unknown
+		case passes(found):
+			return holds
+		default:
+			return fails
+		}
 	}
 }

@@ -41,6 +41,7 @@ type Server struct {
 	Source, Target string
 	Engine         *engine.Engine
 	Shards         *redis.Shards
+	Schemas        *extract.Schemas
 
 	health   *service.Health
 	replicas atomic.Int32
@@ -137,6 +138,9 @@ func (s *Server) own() *samplerv1.GetStatusResponse {
 		if problem != nil {
 			own.Problems = append(own.Problems, strings.Split(strings.ToValidUTF8(problem.Error(), "?"), "\n")...)
 		}
+	}
+	if problem := s.Schemas.Unreadable(); problem != "" {
+		own.Problems = append(own.Problems, strings.ToValidUTF8(problem, "?")+"; they are all kept")
 	}
 	for _, partition := range s.Engine.Board.Partitions() {
 		for _, stall := range partition.Stalls() {
