@@ -131,8 +131,8 @@ func TestWhatCannotBeUsedIsUnreadableAndSaysWhy(t *testing.T) {
 		config registry.Config
 		record stream.Record
 	}{
-		"Gone":                         {registry.Config{URL: o.server.URL()}, withID(3, "\x00")},
-		"see registry.glue":            {registry.Config{URL: o.server.URL()}, framed(sound, 0)},
+		"Gone":                         {registryAt(o.server.URL()), withID(3, "\x00")},
+		"see registry.glue":            {registryAt(o.server.URL()), framed(sound, 0)},
 		"none is set":                  {glue, stream.Record{Value: o.avro}},
 		"denies glue:GetSchemaVersion": {glue, framed(denied, 0)},
 		"more than 8 MiB":              {glue, framed(sound, 8<<20)},
@@ -158,12 +158,11 @@ func TestWhatCannotBeUsedIsUnreadableAndSaysWhy(t *testing.T) {
 // Whatever a key, a value and the headers with ids hold, a registry that is up lets the batch through.
 func FuzzNoRecordStopsALoad(f *testing.F) {
 	o, version := newOrders(f), uuid.UUID{1}
-	config := registry.Config{
-		URL: registrytest.Apicurio(f, map[string]string{"/ids/globalIds/2": protoOrder}, o.server.Handler()),
-		Glue: registrytest.Glue(f, map[uuid.UUID]registrytest.GlueSchema{
-			version: {DataFormat: "PROTOBUF", SchemaDefinition: protoOrder},
-		}),
-	}
+	byGlobalID := map[string]string{"/ids/globalIds/2": protoOrder}
+	config := registryAt(registrytest.Apicurio(f, byGlobalID, o.server.Handler()))
+	config.Glue = registrytest.Glue(f, map[uuid.UUID]registrytest.GlueSchema{
+		version: {DataFormat: "PROTOBUF", SchemaDefinition: protoOrder},
+	})
 	for _, data := range [][]byte{
 		o.avro, o.protobuf, withID(2, string(o.protobuf[6:])).Value, withID(1<<31, "").Value,
 		withID(0, "\x00\x00\x00\x02\x07\n\x05Order"+string(o.protobuf[6:])).Value,

@@ -1,9 +1,14 @@
 package extract_test
 
 import (
+	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 
+	"github.com/google/uuid"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/sr"
@@ -11,13 +16,14 @@ import (
 
 	"github.com/fairway/fairway/pkg/extract"
 	"github.com/fairway/fairway/pkg/registry"
+	"github.com/fairway/fairway/pkg/registry/registrytest"
 	"github.com/fairway/fairway/pkg/stream"
 )
 
 func newRegistry(t *testing.T) (*srfake.Registry, *extract.Schemas) {
 	server := srfake.New()
 	t.Cleanup(server.Close)
-	return server, extract.NewSchemas(registry.Config{URL: server.URL()}, "orders")
+	return server, extract.NewSchemas(registryAt(server.URL()), "orders")
 }
 
 func TestProtobufThatOnlyARegistryWouldTake(t *testing.T) {
@@ -47,7 +53,8 @@ func TestProtobufThatOnlyARegistryWouldTake(t *testing.T) {
 			message Order { optional string tenant_id = 1; Tier tier = 2; }`, "\n\x01a", "tenantId", "a"},
 	} {
 		server, schemas := newRegistry(t)
-		server.SeedSchema("orders-value", 1, 1, sr.Schema{Type: sr.TypeProtobuf, Schema: `syntax = "proto3"; ` + c.schema})
+		server.SeedSchema("orders-value", 1, 1,
+			sr.Schema{Type: sr.TypeProtobuf, Schema: `syntax = "proto3"; ` + c.schema})
 		assert.Equal(t, c.want, nameIn(t, field{Path: c.path}, schemas, withID(1, "\x00"+c.record)),
 			"%s: %s", c.schema, schemas.Unreadable())
 	}
@@ -65,9 +72,11 @@ func TestAvroThatOnlyARegistryWouldTake(t *testing.T) {
 	} {
 		server, schemas := newRegistry(t)
 		server.SeedSchema("orders-value", 1, 1, sr.Schema{Schema: `{"type":"record","name":"Order","fields":[` + first +
-			`,{"name":"tenant","type":"string"},{"name":"at","type":{"type":"long","logicalType":"timestamp-millis"}}]}`})
+			`,{"name":"tenant","type":"string"},
+			{"name":"at","type":{"type":"long","logicalType":"timestamp-millis"}}]}`})
 		record := withID(1, "\x00\x08acme\x02")
-		assert.Equal(t, "acme", nameIn(t, field{Path: "tenant"}, schemas, record), "%s: %s", first, schemas.Unreadable())
+		assert.Equal(t, "acme", nameIn(t, field{Path: "tenant"}, schemas, record),
+			"%s: %s", first, schemas.Unreadable())
 		assert.Equal(t, "1970-01-01T00:00:00.001Z", nameIn(t, field{Path: "at"}, schemas, record))
 	}
 }
@@ -96,7 +105,7 @@ func TestASchemaAndItsReferencesAreTakenFromTheTopicsContext(t *testing.T) {
 	assert.Equal(t, "two", nameIn(t, buyer, schemas, record))
 
 	for url, want := range map[string]string{server.URL(): "one", server.URL() + "/contexts/.shop": "two"} {
-		ofNoSubject := extract.NewSchemas(registry.Config{URL: url}, "renamed")
+		ofNoSubject := extract.NewSchemas(registryAt(url), "renamed")
 		assert.Equal(t, want, nameIn(t, buyer, ofNoSubject, record), url)
 	}
 
@@ -134,4 +143,28 @@ func TestWithoutIndexesTheMessageIsTheOneThatFits(t *testing.T) {
 	} {
 		assert.Equal(t, want, nameIn(t, buyer, schemas, withID(1, record)), "%q", record)
 	}
+}
+
+func FuzzASchemaIsUsableOrSaysWhyNot(f *testing.F) {
+	f.Add(avroOrder, true)
+	f.Add(protoOrder, false)
+	f.Add(`import "(the schema)"; import "confluent/types/decimal.proto"; message A { group B = 1 {} }`, false)
+	var answer atomic.Pointer[[]byte]
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = w.Write(*answer.Load())
+	}))
+	f.Cleanup(server.Close)
+	f.Fuzz(func(t *testing.T, text string, isAvro bool) {
+		format := "PROTOBUF"
+		if isAvro {
+			format = "AVRO"
+		}
+		body, _ := json.Marshal(map[string]string{"SchemaDefinition": text, "DataFormat": format})
+		answer.Store(&body)
+		glue := registry.Glue{Region: "eu-west-1", Endpoint: server.URL}
+		glue.AccessKey, glue.SecretKey = "test-key", "test-secret"
+		schemas := extract.NewSchemas(registry.Config{Glue: glue}, "orders")
+		record := stream.Record{Value: registrytest.GlueFrame(uuid.UUID{1}, false, []byte("\x00\x1a\x03\x12\x01a"))}
+		require.Equal(t, find(t, tenant, schemas, record)[0].Unreadable, schemas.Unreadable() != "")
+	})
 }

@@ -82,8 +82,12 @@ func newOrders(tb testing.TB) (o orders) {
 	return o
 }
 
+func registryAt(url string) registry.Config {
+	return registry.Config{Server: registry.Server{URL: url}}
+}
+
 func (o orders) schemas() *extract.Schemas {
-	return extract.NewSchemas(registry.Config{URL: o.server.URL()}, "orders")
+	return extract.NewSchemas(registryAt(o.server.URL()), "orders")
 }
 
 func TestAvroAndProtobufFieldsAreFoundByTheirPaths(t *testing.T) {

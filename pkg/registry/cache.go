@@ -62,7 +62,7 @@ type verdict struct {
 func NewCache(config Config, topic string, part Part) *Cache {
 	return &Cache{
 		config: config, part: part, subject: topic + partNames[part].subject, glue: newGlueClient(config.Glue),
-		client:  sync.OnceValues(func() (*Client, error) { return NewClient(config) }),
+		client:  sync.OnceValues(func() (*Client, error) { return NewClient(config.Server) }),
 		schemas: xsync.NewMap[ID, *Parsed](), verdicts: xsync.NewMap[ID, verdict](),
 	}
 }
@@ -120,6 +120,9 @@ func (c *Cache) fetch(ctx context.Context, id ID) (*Parsed, error) {
 		return nil, fmt.Errorf("%w: %w; see registry.glue", ErrUnusable, ErrNoRegistry)
 	case c.config.URL == "":
 		return nil, fmt.Errorf("%w: %w", ErrUnusable, ErrNoRegistry)
+	}
+	if c.config.ContentIDs && id.kind == longID { // which is what Confluent's API takes an id for
+		id.kind = shortID
 	}
 	client, err := c.client()
 	if err != nil {

@@ -6,8 +6,24 @@ import (
 	"github.com/fairway/fairway/pkg/config"
 )
 
-// Config is the registry section of a config. The files are read for each use, so they can rotate.
+// Config is the registry section of a config, for a program that reads records.
 type Config struct {
+	Server
+	ContentIDs bool `key:"contentIds" doc:"Apicurio: ids of 8 bytes are content ids, and not global ones."`
+	Glue       Glue `key:"glue"`
+}
+
+// IsSet reports whether there is a registry to ask.
+func (c Config) IsSet() bool { return c.URL != "" || c.Glue.Region != "" }
+
+// Check implements config.Checker. An empty section is valid.
+func (c Config) Check(faults *config.Faults) {
+	c.Server.Check(faults)
+	c.Glue.check(faults)
+}
+
+// A Server is a registry with Confluent's API. The files are read for each use, so they can rotate.
+type Server struct {
 	URL          string        `key:"url" doc:"A schema registry with Confluent's API, as in https://registry:8081."`
 	Username     string        `key:"username" doc:"The user or API key, for HTTP basic authentication."`
 	Password     config.Secret `key:"password" doc:"Its password or secret."`
@@ -15,19 +31,13 @@ type Config struct {
 	Token        config.Secret `key:"token" doc:"A bearer token, in place of a user."`
 	TokenFile    string        `key:"tokenFile" doc:"A file that holds the token."`
 	TLS          config.TLS    `key:"tls"`
-	ContentIDs   bool          `key:"contentIds" doc:"Apicurio: ids of 8 bytes are content ids, and not global ones."`
-	Glue         Glue          `key:"glue"`
 }
 
-// IsSet reports whether there is a registry to ask.
-func (c Config) IsSet() bool { return c.URL != "" || c.Glue.Region != "" }
-
-func (c Config) hasToken() bool { return c.Token != "" || c.TokenFile != "" }
+func (c Server) hasToken() bool { return c.Token != "" || c.TokenFile != "" }
 
 // Check implements config.Checker. An empty section is valid.
-func (c Config) Check(faults *config.Faults) {
-	c.Glue.check(faults)
-	if c == (Config{Glue: c.Glue}) {
+func (c Server) Check(faults *config.Faults) {
+	if c == (Server{}) {
 		return
 	}
 	u, valid := checkURL(faults, "registry.url", c.URL)

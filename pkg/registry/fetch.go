@@ -44,14 +44,15 @@ func (c *Client) fetch(ctx context.Context, id ID, subject string) (*Parsed, err
 		if err == nil || IsVerdict(err) {
 			return parsed, err
 		}
-		if status := answerIn(err).StatusCode; status == 0 || slices.Contains(aboutTheServer, status) {
+		status := answerIn(err).StatusCode
+		if status == 0 || slices.Contains(aboutTheServer, status) {
 			return nil, explain(err)
 		}
 		if err := registry.ping(ctx); err != nil {
 			return nil, explain(err)
 		}
 		if failures == failuresForVerdict {
-			return nil, fmt.Errorf("%w: the registry answers %d: %.300q", ErrUnusable, answerIn(err).StatusCode, err)
+			return nil, fmt.Errorf("%w: the registry answers %d: %.300q", ErrUnusable, status, err.Error())
 		}
 	}
 }

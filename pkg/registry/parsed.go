@@ -45,7 +45,7 @@ func (d document) parse() (*Parsed, error) {
 		parsed.Avro, err = parseAvro(d.text, imports)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: %.300q", ErrUnusable, err) // it quotes the schema, which is anyone's text
+		return nil, fmt.Errorf("%w: %.300q", ErrUnusable, err.Error()) // it quotes the schema, which is anyone's text
 	}
 	return &parsed, nil
 }

@@ -29,7 +29,7 @@ type Client struct {
 }
 
 // NewClient makes no request yet. The config must have a URL, and have passed its Check.
-func NewClient(c Config) (*Client, error) {
+func NewClient(c Server) (*Client, error) {
 	transport := &http.Transport{
 		Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: idsPerRound,
 		DialTLSContext: func(ctx context.Context, network, address string) (net.Conn, error) {
@@ -52,14 +52,14 @@ func NewClient(c Config) (*Client, error) {
 	if client.api, err = connect(c.URL); err != nil {
 		return nil, err
 	}
-	if url, isApicurio := apicurioURL(c.URL); isApicurio && !c.ContentIDs {
+	if url, isApicurio := apicurioURL(c.URL); isApicurio {
 		client.globalIDs, err = connect(url)
 	}
 	return &client, err
 }
 
 // prepare adds the login to a request.
-func (c Config) prepare(req *http.Request) error {
+func (c Server) prepare(req *http.Request) error {
 	req.Header.Add("Accept", "*/*") // Apicurio's own API doesn't have Confluent's media type
 	switch {
 	case c.Username != "":

@@ -24,7 +24,7 @@ import (
 
 var person = registry.Schema{Text: `{"type":"record","name":"Person","fields":[{"name":"name","type":"string"}]}`}
 
-func register(t *testing.T, c registry.Config) ([]byte, error) {
+func register(t *testing.T, c registry.Server) ([]byte, error) {
 	var faults config.Faults
 	c.Check(&faults)
 	require.NoError(t, faults.Err())
@@ -43,7 +43,7 @@ func TestTLSAndALogin(t *testing.T) {
 	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	require.NoError(t, os.WriteFile(ca, certificate, 0o600))
 
-	c := registry.Config{URL: server.URL + "/", Username: "me", Password: "secret"}
+	c := registry.Server{URL: server.URL + "/", Username: "me", Password: "secret"}
 	_, err := register(t, c)
 	require.ErrorContains(t, err, "registry.tls.caFile")
 
@@ -70,7 +70,7 @@ func TestAKnownSchemaNeedsNoWriteAndAnOutageIsMarked(t *testing.T) {
 		}
 		return false
 	})
-	c := registry.Config{URL: server.URL(), Token: "token"}
+	c := registry.Server{URL: server.URL(), Token: "token"}
 	frame, err := register(t, c)
 	require.NoError(t, err)
 	assert.Equal(t, []byte{0, 0, 0, 1, 44}, frame)
@@ -101,7 +101,7 @@ func newDecoder(tb testing.TB) *registry.Cache {
 		References: []sr.SchemaReference{{Name: "p.proto", Subject: "person.proto", Version: 1}},
 	})
 	server.SeedSchema("json", 1, 33, sr.Schema{Type: sr.TypeJSON, Schema: `{}`})
-	return registry.NewCache(registry.Config{URL: server.URL()}, "orders", registry.Value)
+	return registry.NewCache(registry.Config{Server: registry.Server{URL: server.URL()}}, "orders", registry.Value)
 }
 
 func valueOf(data string) *stream.Record { return &stream.Record{Value: []byte(data)} }

@@ -49,17 +49,18 @@ func TestEachFormatIsFound(t *testing.T) {
 		guid := uuid.MustParse(registered.GUID)
 		return []string{"__value_schema_id", "\x01" + string(guid[:]) + indexes}
 	}
-	confluent := registry.Config{URL: server.URL()}
+	confluent := registry.Config{Server: registry.Server{URL: server.URL()}}
 
 	// The global ids are the content ids the other way round.
-	apicurio := registry.Config{URL: registrytest.Apicurio(t, map[string]string{
+	var apicurio registry.Config
+	apicurio.URL = registrytest.Apicurio(t, map[string]string{
 		"/ids/globalIds/1":            protoOrder,
 		"/ids/globalIds/2":            `{"type":"record","name":"Order","fields":[{"name":"buyer","type":"Buyer"}]}`,
 		"/ids/globalIds/2/references": `[{"groupId":null,"artifactId":"buyer","version":"1","name":"Buyer"}]`,
 
 		"/groups/default/artifacts/buyer/versions/1": avroBuyer,
-	}, server.Handler())}
-	byContent := registry.Config{URL: apicurio.URL, ContentIDs: true}
+	}, server.Handler())
+	byContent := registry.Config{Server: apicurio.Server, ContentIDs: true}
 	const one, two = "\x00\x00\x00\x00\x00\x00\x00\x01", "\x00\x00\x00\x00\x00\x00\x00\x02"
 
 	avroID, protoID := uuid.New(), uuid.New()
@@ -119,7 +120,7 @@ func TestASurveySaysWhyRecordsAreUnreadable(t *testing.T) {
 	server := srfake.New()
 	defer server.Close()
 	server.SeedSchema("orders-value", 1, 1, sr.Schema{Type: sr.TypeProtobuf, Schema: `message A { optional B b = 1; }`})
-	schemas := extract.NewSchemas(registry.Config{URL: server.URL()}, "orders")
+	schemas := extract.NewSchemas(registry.Config{Server: registry.Server{URL: server.URL()}}, "orders")
 	found, err := survey.Of(t.Context(), schemas, sample("", "\x00\x00\x00\x00\x01\x00", ""))
 	require.NoError(t, err)
 	assert.Contains(t, found.Shape, "values are unreadable")

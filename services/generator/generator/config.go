@@ -31,7 +31,7 @@ type Config struct {
 	Clock          Clock           `key:"clock"`
 	Record         shape.Config    `key:"record"`
 	Output         Output          `key:"output"`
-	Registry       registry.Config `key:"registry"`
+	Registry       registry.Server `key:"registry"`
 	Kafka          Kafka           `key:"kafka"`
 	Shared         Shared          `key:"run"`
 	HTTP           service.HTTP    `key:"http"`

@@ -55,7 +55,7 @@ func records(t *testing.T, format event.Format, text string) func(session, id in
 		server := srfake.New()
 		t.Cleanup(server.Close)
 		settings.URL = server.URL()
-		client, err := registry.NewClient(settings)
+		client, err := registry.NewClient(settings.Server)
 		require.NoError(t, err)
 		frame, err = client.Register(t.Context(), "subject", schema)
 		require.NoError(t, err)

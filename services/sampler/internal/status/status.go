@@ -140,7 +140,7 @@ func (s *Server) own() *samplerv1.GetStatusResponse {
 		}
 	}
 	if problem := s.Schemas.Unreadable(); problem != "" {
-		own.Problems = append(own.Problems, strings.ToValidUTF8(problem, "?")+"; they are all kept")
+		own.Problems = append(own.Problems, strings.ToValidUTF8(problem, "?"))
 	}
 	for _, partition := range s.Engine.Board.Partitions() {
 		for _, stall := range partition.Stalls() {
