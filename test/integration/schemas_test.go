@@ -150,8 +150,9 @@ func TestUnreadableRecordsDoNotSlipPastAPause(t *testing.T) {
 
 func TestUnreadableRecordsDoNotSlipPastAPurge(t *testing.T) {
 	for command, delivered := range map[string][]string{
-		"resume (unreadable) --for 10m": {"other", "later", "doomed", "last"},
-		"purge (unreadable) --yes":      {"other", "later", "last"},
+		"resume (unreadable) --for 10m":   {"other", "later", "doomed", "last"},
+		"divert (unreadable) ASIDE --yes": {"other", "later", "last"},
+		"purge (unreadable) --yes":        {"other", "later", "last"},
 	} {
 		t.Run(command, func(t *testing.T) {
 			r, registry := setup(t, 1), startFlawedRegistry(t)
@@ -167,7 +168,7 @@ func TestUnreadableRecordsDoNotSlipPastAPurge(t *testing.T) {
 			assert.Equal(t, delivered[:2], tenantsOf(r.Read(r.Target, 2)))
 			relay.AwaitMetric(1, "fairway_relay_held_producers", heldUnreadable)
 
-			relay.Steer(strings.Fields(command)...)
+			relay.Steer(strings.Fields(strings.Replace(command, "ASIDE", r.Source+".aside", 1))...)
 			relay.AwaitBacklog(0)
 			produceOrders(r, 1, usable, "last")
 			assert.Equal(t, delivered, tenantsOf(r.Read(r.Target, len(delivered))))

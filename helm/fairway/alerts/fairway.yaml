@@ -71,6 +71,12 @@ groups:
         annotations:
           summary: "The records in partition {{ $labels.partition }} name no producer, so the relay can't be fair."
 
+      - alert: FairwayRecordsUnreadable
+        expr: fairway_records_unreadable{app_kubernetes_io_name="fairway"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} can't read the fields of some records, most likely for want of their schema."
+
       - alert: FairwaySnapshotsStale
         expr: fairway_relay_snapshot_age_seconds{app_kubernetes_io_name="fairway"} > 1800
         labels: {severity: warning}

@@ -118,6 +118,17 @@ tests:
           - exp_labels: {app_kubernetes_io_name: fairway, severity: critical, pod: a, partition: "0"}
             exp_annotations: {summary: "An open transaction has hidden partition 0 from a for 3m 0s."}
 
+  - interval: 1m
+    input_series:
+      - {series: 'fairway_records_unreadable{app_kubernetes_io_name="fairway", pod="a"}', values: 1x5}
+      - {series: 'fairway_records_unreadable{app_kubernetes_io_name="fairway", pod="b"}', values: 0x5}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: FairwayRecordsUnreadable
+        exp_alerts:
+          - exp_labels: {app_kubernetes_io_name: fairway, severity: warning, pod: a}
+            exp_annotations: {summary: "a can't read the fields of some records, most likely for want of their schema."}
+
   # Partition 1 has a short run of records without a name.
   - interval: 1m
     input_series:

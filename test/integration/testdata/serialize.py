@@ -20,11 +20,13 @@ from google.type import date_pb2
 from grpc_tools import protoc
 
 broker, url, topic, kind, place = sys.argv[1:]
-registry = SchemaRegistryClient({"url": url, "basic.auth.user.info": "me:secret"})
-settings = {"subject.name.strategy.type": "TOPIC"}
-if place == "header":
-    settings["schema.id.serializer"] = header_schema_id_serializer
+by_topic = {"subject.name.strategy.type": "TOPIC"}
+in_header = {**by_topic, "schema.id.serializer": header_schema_id_serializer, "auto.register.schemas": False}
 folder = tempfile.TemporaryDirectory()
+
+
+def registry():
+    return SchemaRegistryClient({"url": url, "basic.auth.user.info": "me:secret"})
 
 
 def avro(version):
@@ -33,7 +35,7 @@ def avro(version):
     if version == 2:
         fields.insert(0, {"name": "note", "type": "string", "default": "none"})
     schema = json.dumps({"type": "record", "name": "Order", "fields": fields})
-    return AvroSerializer(registry, schema, conf=settings), dict
+    return lambda settings: AvroSerializer(registry(), schema, conf=settings), dict
 
 
 def protobuf(version):
@@ -53,12 +55,17 @@ def protobuf(version):
     file = descriptor_pb2.FileDescriptorSet.FromString(compiled.read_bytes()).file[0]
     added = descriptor_pool.Default().AddSerializedFile(file.SerializeToString())
     order = message_factory.GetMessageClass(added.message_types_by_name["Order"])
-    return ProtobufSerializer(order, registry, settings), order
+    return lambda settings: ProtobufSerializer(order, registry(), settings), order
 
 
 producer = Producer({"bootstrap.servers": broker})
 for version in (1, 2):
-    serialize, order = {"avro": avro, "protobuf": protobuf}[kind](version)
+    serializer, order = {"avro": avro, "protobuf": protobuf}[kind](version)
+    serialize = serializer(by_topic)
+    if place == "header":  # the fake registry tells a GUID only when a schema is looked up, so it is registered first
+        for field in (MessageField.KEY, MessageField.VALUE):
+            serialize(order(id=0, buyer=None), SerializationContext(topic, field))
+        serialize = serializer(in_header)
     for i, tenant in enumerate(["big"] * 70 + ["acme"] * 20 + ["tiny"] * 10):
         record = order(id=100 * version + i, buyer={"tenant": tenant})
         headers = []
