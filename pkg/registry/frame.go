@@ -17,9 +17,9 @@ import (
 
 // An ID names a schema in a registry.
 type ID struct {
-	kind   idKind
-	number uint64
 	uuid   uuid.UUID
+	number uint64
+	kind   idKind
 }
 
 type idKind uint8
