@@ -194,3 +194,16 @@ func TestAGroupThatKeptUpOnTheSourceStartsAtThatSpeed(t *testing.T) {
 		f.add("worst wait", slices.Max(w.waits(0, 25)))
 	}, func(f measures) { f.atMost("worst wait", 2) })
 }
+
+func TestAPollThatIsCommittedEarlyDoesntMakeLongJobsSeemShort(t *testing.T) {
+	eachSeed(t, "new protocol", func(seed uint64, f measures) {
+		w := newWorld(defaults(), 12, 2, seed)
+		w.groups[0].start(newProtocol.quickly(), 1)
+		w.groups[0].consumers[0].races = 1
+		w.trickle(10, 30*ms)
+		w.run(30 + w.rng.Float64())
+		w.dump(job{producer: "dump", cost: 0.3}, 12_000)
+		w.run(120)
+		f.add("worst wait", slices.Max(w.waits(30, 100)))
+	}, func(f measures) { f.atMost("worst wait", 5) })
+}

@@ -52,12 +52,12 @@ func (p *Pacer) confirm(c commit, done []run) (finished []run) {
 	}
 	h, sure := &p.learner.hand, len(done)
 	if c.raced {
-		// The last poll's records waited while the poll before was worked on, and were gathered for about as long again.
+		// The last poll's records waited while the one before was worked on, and took about as long to gather.
 		newest := done[len(done)-1].at
 		from := newest - max(c.at-newest, 0) - p.usualAim()
 		sure = slices.IndexFunc(done, func(r run) bool { return r.at >= from })
 	}
-	finished, h.taken = append(h.taken, done[:sure]...), slices.Clone(done[sure:])
+	finished, h.taken = slices.Concat(h.taken, done[:sure]), slices.Clone(done[sure:])
 	for i := range finished {
 		finished[i].doneAt = c.at + p.allowance()
 	}

@@ -84,7 +84,8 @@ func (p *Pacer) windowRoom(now float64, r Request) float64 {
 	}
 	if !flood && p.cadence.wait > 0 { // an ordinary batch may fill half the queue at the usual cost
 		job := max(p.accounts.work(r.Record), p.accounts.work(Jobs{Kind: Unnamed, Records: 1}))
-		first = max(first, min(max(p.usualAim()/2, p.RecentJob())/job, floodRecords, ordinaryWindows*first/p.owned)*p.owned)
+		fit := min(max(p.usualAim()/2, p.RecentJob())/job, floodRecords) * p.owned
+		first = max(first, min(fit, ordinaryWindows*first))
 	}
 	size := first + max(opened, p.inherited.open(max(p.inherited.openedAt, p.cadence.last), p.halfLife()))
 	// Records that are committed a moment after their release prove far more than those that had the whole interval.
