@@ -73,8 +73,7 @@ func TestTheLastReleasesSettingsAndMetricsRemain(t *testing.T) {
 	// A setting with its default, or a metric with its type and labels.
 	row := regexp.MustCompile("(?m)^\\| `fairway_\\w+` \\|[^|]+\\|[^|]+\\||^\\| `[\\w.\\[\\]]+` \\| (`[^`]*`)? \\|")
 	changed := map[string]bool{ // each has its upgrade step in CHANGELOG.md
-		"| `target.queueDelay` | `250ms` |": true,
-		"| `target.maxWindow` | `50000` |":  true,
+		"| `target.maxWindow` | `50000` |": true,
 	}
 	for _, page := range []string{"configuration", "sampler", "generator", "metrics"} {
 		today, err := os.ReadFile("../../docs/" + page + ".md")

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/fairway/fairway/test/release"
 	"github.com/fairway/fairway/test/rig"
 )
 
@@ -18,14 +19,16 @@ const formatOneRelease = "982c683"
 func TestARollingUpgradeLosesAndRepeatsNothing(t *testing.T) {
 	needsRealServers(t)
 	t.Parallel()
-	old := rig.New(t, brokers).BuildRelease(formatOneRelease, "fair-relay")
-	t.Run("the only copy is the old spool", func(t *testing.T) {
-		upgrade(setup(t, upgradedPartitions), old, func(*rig.Relay) {})
-	})
-	t.Run("the only copy is the old snapshot", func(t *testing.T) {
-		r := setup(t, upgradedPartitions)
-		upgrade(r, old, (*rig.Relay).LoseDisk, r.S3(s3Server).Settings("s3.interval=1s")...)
-	})
+	for _, commit := range []string{formatOneRelease, release.Last} {
+		old := rig.New(t, brokers).BuildRelease(commit, "fair-relay")
+		t.Run("the only copy is a spool of "+commit, func(t *testing.T) {
+			upgrade(setup(t, upgradedPartitions), old, func(*rig.Relay) {})
+		})
+		t.Run("the only copy is a snapshot of "+commit, func(t *testing.T) {
+			r := setup(t, upgradedPartitions)
+			upgrade(r, old, (*rig.Relay).LoseDisk, r.S3(s3Server).Settings("s3.interval=1s")...)
+		})
+	}
 }
 
 const upgradedPartitions = 4

@@ -13,7 +13,7 @@ import (
 )
 
 // Last is the commit that users run. What its docs show must go on working, unless CHANGELOG.md says otherwise.
-const Last = "982c683"
+const Last = "da154de"
 
 // A Tree is the folder of a commit's files.
 type Tree struct {
