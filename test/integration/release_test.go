@@ -36,14 +36,16 @@ func TestTheLastReleasesConfigsAreValid(t *testing.T) {
 	example := func(name string) string { return old.Read("deploy/examples/" + name + ".yaml") }
 	secrets := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(secrets, "password"), []byte("a password"), 0o600))
-	withSecrets := strings.NewReplacer("/secrets/ca.pem", security.CertFile, "/secrets", secrets)
+	completed := strings.NewReplacer("/secrets/ca.pem", security.CertFile, "/secrets", secrets,
+		"/tls/ca.crt", security.CertFile, "/tls/tls.crt", security.CertFile, "/tls/tls.key", security.KeyFile,
+		"target: {offsetHeader", "target: {topic: events.fair, consumerGroups: [workers], offsetHeader")
 
 	// A page's example is a part of a config, and replaces those sections of a whole one.
 	validate := func(program string, parts ...string) {
 		config := map[string]yaml.Node{}
 		for _, part := range parts {
 			var sections map[string]yaml.Node
-			require.NoError(t, yaml.Unmarshal([]byte(withSecrets.Replace(part)), &sections))
+			require.NoError(t, yaml.Unmarshal([]byte(completed.Replace(part)), &sections))
 			maps.Copy(config, sections)
 		}
 		text, err := yaml.Marshal(config)
