@@ -134,7 +134,7 @@ func TestTheTimeBeforeAConsumerStartsIsNotTakenForACost(t *testing.T) {
 		f.add("worst wait", slices.Max(w.waits(120, 145)))
 	}, func(f measures) {
 		f.atMost("longest queue shown", 5)
-		f.atMost("worst wait", 5)
+		f.atMost("worst wait", 2)
 	})
 }
 
@@ -154,7 +154,7 @@ func TestUnlikeJobsShareTheConsumersTime(t *testing.T) {
 	for name, c := range map[string]client{
 		"java": java, "librdkafka": librdkafka, "franz-go": franzGo, "spring": spring,
 	} {
-		later := baseScene(c).limits(20, 0.85, 4, 0.95).with(func(s *scene) {
+		later := baseScene(c).limits(20, 0.85, 3, 0.95).with(func(s *scene) {
 			s.cost, s.quiet = 300*ms, 60
 			s.before = func(w *world) { w.dump(job{producer: "cheap", cost: 10 * ms}, 1_200_000) }
 		})

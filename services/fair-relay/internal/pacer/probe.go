@@ -81,7 +81,11 @@ func (pr *probe) observe(p *Pacer, at, left float64, done []run, full bool) {
 func (pr *probe) begin(p *Pacer) {
 	s, job := pr.trial.now, pr.trial.now.work/pr.trial.now.records
 	// A consumer with long jobs needs one or two more to show a difference, and one with slow commits a part of those.
-	queue := max(2*s.aim, s.aim+p.cadence.interval()/5, min(s.stay(), 4*(s.aim+job)))
+	step := p.cadence.interval() / 5
+	if p.learner.hand.racy { // records wait for as much again in its hands
+		step /= 2
+	}
+	queue := max(2*s.aim, s.aim+step, min(s.stay(), 4*(s.aim+job)))
 	switch {
 	case pr.down:
 		queue = pr.queue / 2
