@@ -58,7 +58,12 @@ func companionLagFollowsTheWork(t *take) {
 	follow("in a dump")
 	t.judge("the worker's own lag then", timeline.Verdict{Measured: fmt.Sprint(t.lagByTool(t.Workers)), Met: true})
 
-	t.relays[0].Steer("pause", "dump")
+	// The companion's offsets are committed every second, so they can't follow a rule sooner.
+	steer := func(command string) {
+		t.relays[0].Steer(command, "dump")
+		time.Sleep(2 * sec)
+	}
+	steer("pause")
 	counted = small
 	follow("in a pause")
 
@@ -68,7 +73,7 @@ func companionLagFollowsTheWork(t *take) {
 	follow("through a handover")
 	require.Zero(t.T, <-stopped)
 
-	t.relays[0].Steer("resume", "dump")
+	steer("resume")
 	counted = ""
 	follow("after the pause")
 }
