@@ -47,7 +47,8 @@ func (p *Pacer) allowance() float64 {
 
 // confirm takes a commit's runs, in the order of their release, and returns those that are now known to be finished.
 func (p *Pacer) confirm(c commit, done []run) (finished []run) {
-	if len(done) == 0 {
+	// When guessed records were released isn't known, so they prove nothing.
+	if done = slices.DeleteFunc(slices.Clone(done), run.isGuessed); len(done) == 0 {
 		return nil
 	}
 	h, sure := &p.learner.hand, len(done)

@@ -91,8 +91,8 @@ func (p *Pacer) learnFromPending(now float64) {
 // and when the first record was released that it left uncommitted.
 func (p *Pacer) learnFrom(c commit, done []run, left float64) {
 	l, s := &p.learner, &p.learner.stretch
-	if slices.ContainsFunc(done, func(r run) bool { return r.origin == guessed }) {
-		done, c.disturbedAt = slices.DeleteFunc(done, func(r run) bool { return r.origin == guessed }), c.at
+	if slices.ContainsFunc(done, run.isGuessed) {
+		done, c.disturbedAt = slices.DeleteFunc(done, run.isGuessed), c.at
 	}
 	if len(done) == 0 {
 		if c.disturbedAt > s.start {

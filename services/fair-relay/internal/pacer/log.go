@@ -26,6 +26,8 @@ type run struct {
 	origin origin
 }
 
+func (r run) isGuessed() bool { return r.origin == guessed }
+
 type origin uint8
 
 const (

@@ -104,3 +104,18 @@ func TestTheGateOpensOnceAllIsCommittedWhateverTheTiming(t *testing.T) {
 		}
 	}
 }
+
+// They may have been done long before this replica came, so a commit right afterwards doesn't show that they are quick.
+func TestInheritedRecordsSayNothingOfCosts(t *testing.T) {
+	g := newGate(pacer.Config{}, 10_000)
+	g.moveTo(0, true)
+	guess := g.Work(record)
+	g.now += 0.1
+	g.moveTo(10_000, true)
+	for offset := int64(10_000); offset < 10_005; offset++ {
+		g.write(stream.Span{From: offset, To: offset + 1}, g.pick(1))
+		g.now += guess
+		g.moveTo(offset+1, true)
+	}
+	assert.InEpsilon(t, guess, g.Work(record), 0.5)
+}
