@@ -25,7 +25,7 @@ function wait(flow) {
 const FIGURES = [
   figure("Backlog", flow => (state.list.incomplete ? "≥ " : "") + whole(flow.backlog), {size: "wide"}),
   figure("Wait", wait, {
-    help: "The longest wait of a record that is still waiting, or has just been released",
+    help: "The longest wait of a record that is still waiting, or has just been released", size: "medium",
   }),
   figure("In/s", flow => rate(flow.inRate)),
   figure("Out/s", flow => rate(flow.outRate)),

@@ -85,12 +85,13 @@ function extend(trail, point) {
 
 function takeStatus(status, first) {
   const at = Date.now(), backlog = Number(status.total?.backlog ?? 0), whole = !status.incomplete;
+  const {underShare} = status, wait = underShare?.unknown ? undefined : underShare && (underShare.seconds ?? 0);
   Object.assign(state, {
     status, answeredAt: at, failure: "", clockOffset: Date.parse(status.now) - at,
     largest: Number(first?.flow.backlog) ? first : null,
     lastWhole: whole ? {backlog, at} : state.lastWhole,
     // Figures that are too low would be drawn as a backlog that clears.
-    trail: extend(state.trail, whole && {at, backlog, wait: status.underShare && (status.underShare.seconds ?? 0)}),
+    trail: extend(state.trail, whole && {at, backlog, wait}),
   });
 }
 
@@ -102,7 +103,8 @@ function takeList(list, ranking, shown) {
     if (list.rows.keys.includes(nameOf(producer))) list.producers.set(nameOf(producer), producer);
   }
   for (const [name, {flow}] of list.producers) {
-    const point = !list.incomplete && {at, backlog: Number(flow?.backlog ?? 0), wait: flow && longestWait(flow)};
+    const wait = flow?.waitUnknown ? undefined : flow && longestWait(flow);
+    const point = !list.incomplete && {at, backlog: Number(flow?.backlog ?? 0), wait};
     trails.set(trailKey(list.query, name), extend(trailOf(list.query, name), point));
   }
   for (const [key, trail] of trails) {
