@@ -47,8 +47,7 @@ func (p *Pacer) allowance() float64 {
 
 // confirm takes a commit's runs, in the order of their release, and returns those that are now known to be finished.
 func (p *Pacer) confirm(c commit, done []run) (finished []run) {
-	// When guessed records were released isn't known, so they prove nothing.
-	if done = slices.DeleteFunc(slices.Clone(done), run.isGuessed); len(done) == 0 {
+	if len(done) == 0 {
 		return nil
 	}
 	h, sure := &p.learner.hand, len(done)
@@ -58,7 +57,7 @@ func (p *Pacer) confirm(c commit, done []run) (finished []run) {
 		from := newest - max(c.at-newest, 0) - p.usualAim()
 		sure = slices.IndexFunc(done, func(r run) bool { return r.at >= from })
 	}
-	finished, h.taken = slices.Concat(h.taken, done[:sure]), slices.Clone(done[sure:])
+	finished, h.taken = slices.Concat(h.taken, done[:sure]), done[sure:]
 	for i := range finished {
 		finished[i].doneAt = c.at + p.allowance()
 	}

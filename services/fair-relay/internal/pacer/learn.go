@@ -81,6 +81,10 @@ func (p *Pacer) learnFromPending(now float64) {
 		for _, log := range p.logs {
 			done = log.takeDone(c.at, done)
 		}
+		// When guessed records were released isn't known, so they prove nothing.
+		if slices.ContainsFunc(done, run.isGuessed) {
+			done, c.disturbedAt = slices.DeleteFunc(done, run.isGuessed), c.at
+		}
 		slices.SortStableFunc(done, byRelease)
 		p.openWindows(now, done, p.confirm(c, done))
 		p.learnFrom(c, done, left)
@@ -91,9 +95,6 @@ func (p *Pacer) learnFromPending(now float64) {
 // and when the first record was released that it left uncommitted.
 func (p *Pacer) learnFrom(c commit, done []run, left float64) {
 	l, s := &p.learner, &p.learner.stretch
-	if slices.ContainsFunc(done, run.isGuessed) {
-		done, c.disturbedAt = slices.DeleteFunc(done, run.isGuessed), c.at
-	}
 	if len(done) == 0 {
 		if c.disturbedAt > s.start {
 			*s = stretch{start: c.at}
@@ -119,7 +120,7 @@ func (p *Pacer) learnFrom(c commit, done []run, left float64) {
 	}
 	if p.learnFromTail(c, t, busy) {
 		p.noteLargest(s.done)
-		*s = stretch{start: c.at, done: s.done[:0], before: slices.Clone(l.hand.taken)}
+		*s = stretch{start: c.at, done: s.done[:0], before: l.hand.taken}
 	}
 }
 
