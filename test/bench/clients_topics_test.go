@@ -3,6 +3,9 @@ package bench
 import (
 	"fmt"
 	"strings"
+	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/fairway/fairway/test/rig"
 )
@@ -26,13 +29,20 @@ func startOn(r *rig.Rig, replicas, partitions int, topics ...string) (relays []*
 	for range replicas {
 		relays = append(relays, r.NewRelayOf("topics: ['"+strings.Join(topics, "', '")+"']", "").Start())
 	}
-	r.Until("the replicas share the partitions", func() bool {
-		for _, relay := range relays {
-			if relay.Working() != partitions/replicas {
-				return false
-			}
-		}
-		return true
-	})
+	awaitShares(r, partitions, relays...)
 	return relays
+}
+
+// awaitShares waits until each replica is at work on its share of the partitions, for as long as they make progress.
+func awaitShares(r *rig.Rig, partitions int, relays ...*rig.Relay) {
+	misplaced := func() (n int) {
+		time.Sleep(200 * time.Millisecond) // a scrape of thousands of partitions takes CPU from what is measured
+		for _, relay := range relays {
+			over := relay.Working() - partitions/len(relays)
+			n += max(over, -over)
+		}
+		return n
+	}
+	rig.AwaitNone(misplaced)
+	require.Zero(r.T, misplaced(), "partitions that the replicas have too many or too few")
 }

@@ -91,7 +91,7 @@ func measureNeeds(b *testing.B, topics, busy int, partitions int32) (f needs) {
 
 	began = time.Now()
 	relays[1].Kill()
-	stays.AwaitWorking(topics * int(partitions))
+	awaitShares(r, topics*int(partitions), stays)
 	f.takeOverAll = time.Since(began)
 	consumer.Hurry(true)
 	for _, topic := range all[:busy] {

@@ -88,14 +88,14 @@ func (r *Rig) Until(what string, condition func() bool) {
 // Drain waits for every committed record and for the relay to call them settled, and then wants no anomaly.
 func (r *Rig) Drain() {
 	r.T.Helper()
-	awaitNone(r.Checker.Pending)
+	AwaitNone(r.Checker.Pending)
 	require.Empty(r.T, r.Checker.Findings())
 	r.Until("the relay's group has no lag", func() bool { return r.Lag(r.Group, r.Source) == 0 })
 	require.Empty(r.T, r.Checker.Findings())
 }
 
-// awaitNone waits until nothing is left, or the amount has stopped changing.
-func awaitNone(left func() int) {
+// AwaitNone waits until nothing is left, or the amount has stopped changing.
+func AwaitNone(left func() int) {
 	last, progress := -1, time.Now()
 	for ; last != 0 && time.Since(progress) < Patience; time.Sleep(50 * time.Millisecond) {
 		if now := left(); now != last {

@@ -155,7 +155,7 @@ func For(d time.Duration) func(int) bool {
 func (s Sampling) Judge(limit int) {
 	s.T.Helper()
 	require.NoError(s.T, s.Client.Flush(s.Context()))
-	awaitNone(s.Samples.Pending)
+	AwaitNone(s.Samples.Pending)
 	require.Empty(s.T, s.Samples.Findings(limit))
 	s.Until("the sampler's group has no lag", func() bool { return s.Lag(s.Group, s.Source) == 0 })
 	require.Empty(s.T, s.Samples.Findings(limit))
