@@ -164,3 +164,7 @@ func (m *metrics) forgetTopic(topic string) {
 		gauge.DeleteLabelValues(topic)
 	}
 }
+
+// IsBypassed reports whether the consumers of a partition in some state read the source: before a cutover, or after
+// leaving.
+func IsBypassed(s string) bool { return state(s) == stateAwaitingConsumers || state(s) == stateLeft }

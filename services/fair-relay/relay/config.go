@@ -18,6 +18,7 @@ import (
 	"github.com/fairway/fairway/services/fair-relay/internal/control"
 	"github.com/fairway/fairway/services/fair-relay/internal/core"
 	"github.com/fairway/fairway/services/fair-relay/internal/driver"
+	"github.com/fairway/fairway/services/fair-relay/internal/history"
 	"github.com/fairway/fairway/services/fair-relay/internal/rules"
 	"github.com/fairway/fairway/services/fair-relay/internal/snapshot"
 	"github.com/fairway/fairway/services/fair-relay/internal/spool"
@@ -224,6 +225,7 @@ func (c *Config) Summary() string {
 	}
 	line("transactional ids", "%s", ids)
 	line("control topic", "%s", control.TopicName(own))
+	line("history topic", "%s", history.TopicName(own))
 	if c.S3.Bucket == "" {
 		line("snapshots", "none")
 	} else {

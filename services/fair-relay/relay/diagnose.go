@@ -17,6 +17,7 @@ import (
 	"github.com/fairway/fairway/pkg/topics"
 	"github.com/fairway/fairway/services/fair-relay/internal/control"
 	"github.com/fairway/fairway/services/fair-relay/internal/driver"
+	"github.com/fairway/fairway/services/fair-relay/internal/history"
 	"github.com/fairway/fairway/services/fair-relay/internal/rules"
 	"github.com/fairway/fairway/services/fair-relay/internal/snapshot"
 )
@@ -97,6 +98,10 @@ func (c *Config) diagnoseShared(client *kafka.Client, report *doctor.Report, mod
 	topics.DiagnoseTopic(client, report, "control", control.TopicName(own),
 		kafka.Topic{Partitions: 1, Replication: model.Topic.Replication}, control.Settings(model),
 		func(d topics.Destination) error { return control.CheckSettings(d.Topic.Name, d.Settings) },
+		kafka.Read, kafka.Write)
+	topics.DiagnoseTopic(client, report, "history", history.TopicName(own),
+		kafka.Topic{Partitions: 1, Replication: model.Topic.Replication}, history.Settings(model),
+		func(d topics.Destination) error { return history.CheckSettings(d.Topic.Name, d.Settings) },
 		kafka.Read, kafka.Write)
 	if own.Topic == "" { // else it has been checked with that topic
 		topics.DiagnoseTransactionalIDs(client, report, own.Prefix())

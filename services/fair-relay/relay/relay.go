@@ -24,6 +24,7 @@ import (
 	"github.com/fairway/fairway/services/fair-relay/internal/control"
 	"github.com/fairway/fairway/services/fair-relay/internal/core"
 	"github.com/fairway/fairway/services/fair-relay/internal/driver"
+	"github.com/fairway/fairway/services/fair-relay/internal/history"
 	"github.com/fairway/fairway/services/fair-relay/internal/metrics"
 	"github.com/fairway/fairway/services/fair-relay/internal/pacer"
 	"github.com/fairway/fairway/services/fair-relay/internal/rules"
@@ -66,8 +67,10 @@ func (c *Config) Run(ctx context.Context, env service.Env) error {
 	if bucket != nil {
 		replica.StopTime = c.S3.StopTimeout
 	}
+	keeper := &history.Keeper{Topic: history.NewTopic(log), Control: log, Replica: d}
 	api := &admin.Server{
 		Cluster: log.Cluster, OwnTopic: catalog.isOwn, Token: c.Admin.Token, Control: log, Driver: d,
+		History: keeper.Topic,
 		SurveyKeys: func(ctx context.Context, client *kafka.Client, p pipeline.Pipeline) (survey.Keys, error) {
 			if naming := c.naming(catalog, p); naming.KeyOrder {
 				return surveyKeys(ctx, client, p, naming)
@@ -78,6 +81,7 @@ func (c *Config) Run(ctx context.Context, env service.Env) error {
 	api.Serve(env)
 
 	parts.Go(func() error { d.Run(ctx); return nil })
+	parts.Go(func() error { keeper.Run(ctx); return nil })
 	parts.Go(func() error { return log.Run(ctx) })
 	parts.Go(func() error { return replica.Run(ctx, env) })
 	return parts.Wait()

@@ -2965,7 +2965,7 @@ var File_fairway_relay_v1_admin_proto protoreflect.FileDescriptor
 
 const file_fairway_relay_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x1cfairway/relay/v1/admin.proto\x12\x10fairway.relay.v1\x1a\x1efairway/relay/v1/backlog.proto\x1a\x1bfairway/relay/v1/rule.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
+	"\x1cfairway/relay/v1/admin.proto\x12\x10fairway.relay.v1\x1a\x1efairway/relay/v1/backlog.proto\x1a\x1efairway/relay/v1/history.proto\x1a\x1bfairway/relay/v1/rule.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
 	"\x10GetStatusRequest\"\xd2\x05\n" +
 	"\x11GetStatusResponse\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x16\n" +
@@ -3246,10 +3246,12 @@ const file_fairway_relay_v1_admin_proto_rawDesc = "" +
 	"\x16RESET_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11RESET_KIND_REPLAY\x10\x01\x12\x18\n" +
 	"\x14RESET_KIND_WRITE_OFF\x10\x02\x12 \n" +
-	"\x1cRESET_KIND_WRITE_OFF_MISSING\x10\x032\x91\x06\n" +
+	"\x1cRESET_KIND_WRITE_OFF_MISSING\x10\x032\xea\x06\n" +
 	"\fAdminService\x12T\n" +
 	"\tGetStatus\x12\".fairway.relay.v1.GetStatusRequest\x1a#.fairway.relay.v1.GetStatusResponse\x12`\n" +
-	"\rListProducers\x12&.fairway.relay.v1.ListProducersRequest\x1a'.fairway.relay.v1.ListProducersResponse\x12T\n" +
+	"\rListProducers\x12&.fairway.relay.v1.ListProducersRequest\x1a'.fairway.relay.v1.ListProducersResponse\x12W\n" +
+	"\n" +
+	"GetHistory\x12#.fairway.relay.v1.GetHistoryRequest\x1a$.fairway.relay.v1.GetHistoryResponse\x12T\n" +
 	"\tListRules\x12\".fairway.relay.v1.ListRulesRequest\x1a#.fairway.relay.v1.ListRulesResponse\x12W\n" +
 	"\n" +
 	"MatchRules\x12#.fairway.relay.v1.MatchRulesRequest\x1a$.fairway.relay.v1.MatchRulesResponse\x12N\n" +
@@ -3324,6 +3326,8 @@ var file_fairway_relay_v1_admin_proto_goTypes = []any{
 	(*Runnable)(nil),              // 44: fairway.relay.v1.Runnable
 	(*RuleEntry)(nil),             // 45: fairway.relay.v1.RuleEntry
 	(*Rule)(nil),                  // 46: fairway.relay.v1.Rule
+	(*GetHistoryRequest)(nil),     // 47: fairway.relay.v1.GetHistoryRequest
+	(*GetHistoryResponse)(nil),    // 48: fairway.relay.v1.GetHistoryResponse
 }
 var file_fairway_relay_v1_admin_proto_depIdxs = []int32{
 	9,  // 0: fairway.relay.v1.GetStatusResponse.replicas:type_name -> fairway.relay.v1.Replica
@@ -3382,26 +3386,28 @@ var file_fairway_relay_v1_admin_proto_depIdxs = []int32{
 	33, // 53: fairway.relay.v1.LeaveResponse.TopicsEntry.value:type_name -> fairway.relay.v1.Offsets
 	3,  // 54: fairway.relay.v1.AdminService.GetStatus:input_type -> fairway.relay.v1.GetStatusRequest
 	15, // 55: fairway.relay.v1.AdminService.ListProducers:input_type -> fairway.relay.v1.ListProducersRequest
-	19, // 56: fairway.relay.v1.AdminService.ListRules:input_type -> fairway.relay.v1.ListRulesRequest
-	21, // 57: fairway.relay.v1.AdminService.MatchRules:input_type -> fairway.relay.v1.MatchRulesRequest
-	24, // 58: fairway.relay.v1.AdminService.SetRule:input_type -> fairway.relay.v1.SetRuleRequest
-	26, // 59: fairway.relay.v1.AdminService.DeleteRule:input_type -> fairway.relay.v1.DeleteRuleRequest
-	29, // 60: fairway.relay.v1.AdminService.ReplaceRules:input_type -> fairway.relay.v1.ReplaceRulesRequest
-	31, // 61: fairway.relay.v1.AdminService.Leave:input_type -> fairway.relay.v1.LeaveRequest
-	34, // 62: fairway.relay.v1.AdminService.Reset:input_type -> fairway.relay.v1.ResetRequest
-	36, // 63: fairway.relay.v1.PeerService.Inspect:input_type -> fairway.relay.v1.InspectRequest
-	4,  // 64: fairway.relay.v1.AdminService.GetStatus:output_type -> fairway.relay.v1.GetStatusResponse
-	16, // 65: fairway.relay.v1.AdminService.ListProducers:output_type -> fairway.relay.v1.ListProducersResponse
-	20, // 66: fairway.relay.v1.AdminService.ListRules:output_type -> fairway.relay.v1.ListRulesResponse
-	22, // 67: fairway.relay.v1.AdminService.MatchRules:output_type -> fairway.relay.v1.MatchRulesResponse
-	25, // 68: fairway.relay.v1.AdminService.SetRule:output_type -> fairway.relay.v1.SetRuleResponse
-	27, // 69: fairway.relay.v1.AdminService.DeleteRule:output_type -> fairway.relay.v1.DeleteRuleResponse
-	30, // 70: fairway.relay.v1.AdminService.ReplaceRules:output_type -> fairway.relay.v1.ReplaceRulesResponse
-	32, // 71: fairway.relay.v1.AdminService.Leave:output_type -> fairway.relay.v1.LeaveResponse
-	35, // 72: fairway.relay.v1.AdminService.Reset:output_type -> fairway.relay.v1.ResetResponse
-	37, // 73: fairway.relay.v1.PeerService.Inspect:output_type -> fairway.relay.v1.InspectResponse
-	64, // [64:74] is the sub-list for method output_type
-	54, // [54:64] is the sub-list for method input_type
+	47, // 56: fairway.relay.v1.AdminService.GetHistory:input_type -> fairway.relay.v1.GetHistoryRequest
+	19, // 57: fairway.relay.v1.AdminService.ListRules:input_type -> fairway.relay.v1.ListRulesRequest
+	21, // 58: fairway.relay.v1.AdminService.MatchRules:input_type -> fairway.relay.v1.MatchRulesRequest
+	24, // 59: fairway.relay.v1.AdminService.SetRule:input_type -> fairway.relay.v1.SetRuleRequest
+	26, // 60: fairway.relay.v1.AdminService.DeleteRule:input_type -> fairway.relay.v1.DeleteRuleRequest
+	29, // 61: fairway.relay.v1.AdminService.ReplaceRules:input_type -> fairway.relay.v1.ReplaceRulesRequest
+	31, // 62: fairway.relay.v1.AdminService.Leave:input_type -> fairway.relay.v1.LeaveRequest
+	34, // 63: fairway.relay.v1.AdminService.Reset:input_type -> fairway.relay.v1.ResetRequest
+	36, // 64: fairway.relay.v1.PeerService.Inspect:input_type -> fairway.relay.v1.InspectRequest
+	4,  // 65: fairway.relay.v1.AdminService.GetStatus:output_type -> fairway.relay.v1.GetStatusResponse
+	16, // 66: fairway.relay.v1.AdminService.ListProducers:output_type -> fairway.relay.v1.ListProducersResponse
+	48, // 67: fairway.relay.v1.AdminService.GetHistory:output_type -> fairway.relay.v1.GetHistoryResponse
+	20, // 68: fairway.relay.v1.AdminService.ListRules:output_type -> fairway.relay.v1.ListRulesResponse
+	22, // 69: fairway.relay.v1.AdminService.MatchRules:output_type -> fairway.relay.v1.MatchRulesResponse
+	25, // 70: fairway.relay.v1.AdminService.SetRule:output_type -> fairway.relay.v1.SetRuleResponse
+	27, // 71: fairway.relay.v1.AdminService.DeleteRule:output_type -> fairway.relay.v1.DeleteRuleResponse
+	30, // 72: fairway.relay.v1.AdminService.ReplaceRules:output_type -> fairway.relay.v1.ReplaceRulesResponse
+	32, // 73: fairway.relay.v1.AdminService.Leave:output_type -> fairway.relay.v1.LeaveResponse
+	35, // 74: fairway.relay.v1.AdminService.Reset:output_type -> fairway.relay.v1.ResetResponse
+	37, // 75: fairway.relay.v1.PeerService.Inspect:output_type -> fairway.relay.v1.InspectResponse
+	65, // [65:76] is the sub-list for method output_type
+	54, // [54:65] is the sub-list for method input_type
 	54, // [54:54] is the sub-list for extension type_name
 	54, // [54:54] is the sub-list for extension extendee
 	0,  // [0:54] is the sub-list for field type_name
@@ -3413,6 +3419,7 @@ func file_fairway_relay_v1_admin_proto_init() {
 		return
 	}
 	file_fairway_relay_v1_backlog_proto_init()
+	file_fairway_relay_v1_history_proto_init()
 	file_fairway_relay_v1_rule_proto_init()
 	file_fairway_relay_v1_admin_proto_msgTypes[7].OneofWrappers = []any{}
 	file_fairway_relay_v1_admin_proto_msgTypes[8].OneofWrappers = []any{}

@@ -25,6 +25,7 @@ import (
 	"github.com/fairway/fairway/services/fair-relay/internal/control"
 	"github.com/fairway/fairway/services/fair-relay/internal/driver"
 	"github.com/fairway/fairway/services/fair-relay/internal/figures"
+	"github.com/fairway/fairway/services/fair-relay/internal/history"
 )
 
 const (
@@ -41,6 +42,7 @@ type Server struct {
 	Token      service.Token
 	Control    *control.Log
 	Driver     *driver.Driver
+	History    *history.Topic
 
 	lastReading  figures.Recent[*reading]
 	rulesVersion rulesVersion
@@ -68,7 +70,7 @@ var reads = []string{
 	backlogPath,
 	relayv1connect.AdminServiceGetStatusProcedure, relayv1connect.AdminServiceListProducersProcedure,
 	relayv1connect.AdminServiceListRulesProcedure, relayv1connect.AdminServiceMatchRulesProcedure,
-	relayv1connect.PeerServiceInspectProcedure,
+	relayv1connect.AdminServiceGetHistoryProcedure, relayv1connect.PeerServiceInspectProcedure,
 }
 
 // admit goes by the address that we listen on, not the caller's, which is loopback behind any sidecar.

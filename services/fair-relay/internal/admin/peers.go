@@ -99,18 +99,13 @@ func (all *survey) isIncomplete(pipelines []pipeline.Pipeline) bool {
 	for _, p := range pipelines {
 		for _, id := range partitionsOf(p) {
 			seen := all.partitions[id]
-			if partitions++; seen.GetFlow() == nil && (len(pipelines) == 1 || !isBypassed(seen)) {
+			if partitions++; seen.GetFlow() == nil && (len(pipelines) == 1 || !pipeline.IsBypassed(seen.GetState())) {
 				return true
 			}
 		}
 	}
 	return partitions == 0 ||
 		slices.ContainsFunc(all.replicas, func(r *relayv1.Replica) bool { return r.GetKafkaSilenceSeconds() > 0 })
-}
-
-// isBypassed reports whether a partition's consumers read the source, before a cutover or after leaving.
-func isBypassed(p *relayv1.Partition) bool {
-	return p.GetState() == "awaiting_consumers" || p.GetState() == "left"
 }
 
 // mergeConsumers leaves one entry for each. The replicas that feed a consumer each see the whole of it.

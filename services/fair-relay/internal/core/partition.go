@@ -36,7 +36,8 @@ type ownership struct {
 	resting  []*Queue        // those that wait behind another, and lend it no turns for now
 	meter    meter
 	// quickMeter counts the records that leave by the quick lane.
-	quickMeter meter
+	quickMeter  meter
+	uncommitted []UncommittedRun // in the order of their offsets
 
 	maxBytes int // of one release
 	// The releases, in the order in which they were picked and are written. Each may be nil.

@@ -166,7 +166,7 @@ func (c *Core) Written(t time.Time, r *Release, outcome Outcome) {
 		c.takeBackPicks(now, p)
 		c.nextRound = now
 	}
-	p.writing, p.maxBytes = nil, outcome.MaxBytes
+	p.writing, p.maxBytes, p.uncommitted = nil, outcome.MaxBytes, p.Uncommitted()
 	batch := pacer.Batch{At: now}
 	lead := p.leader().pacer
 	offset := outcome.Span.To
@@ -192,6 +192,7 @@ func (c *Core) Written(t time.Time, r *Release, outcome Outcome) {
 			work = lead.Work(jobs)
 			batch.Span = outcome.Span
 			batch.Mix.Add(jobs)
+			p.noteUncommitted(UncommittedRun{Producer: q.producer, ArrivedAt: run.Written.ArrivedAt, end: offset})
 			p.meter.released(now, run.Written.Records, waited, work)
 			if run.Quick {
 				p.quickMeter.released(now, run.Written.Records, waited, work)

@@ -142,3 +142,17 @@ func (d *Driver) TenantStatuses(most int) (largest []figures.TenantStatus, rest 
 	})
 	return largest, rest
 }
+
+// Waits implements history.Replica.
+func (d *Driver) Waits(into *figures.Waits) {
+	d.decider.look(func(_ *core.Core, fs *figures.Figures, now time.Time) { fs.Waits(now, into) })
+}
+
+// Reading implements history.Replica.
+func (d *Driver) Reading() map[stream.Partition]bool {
+	reading := map[stream.Partition]bool{}
+	for id, s := range d.statuses.all() {
+		reading[s.route.named(id.Index)] = !s.intakePaused
+	}
+	return reading
+}

@@ -2,7 +2,6 @@ package figures
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
@@ -31,8 +30,7 @@ type producerView struct {
 	flow          relayv1.Flow
 	clearIn, cost float64
 	of            *core.Producer
-	// excess is by how many records its largest backlog has passed a turn. It is infinite if a rule holds it.
-	excess float64
+	standing      standing
 	// floodSeconds is how long it has been flooding, if it is.
 	floodSeconds float64
 	// nextDueAt is when the first of its delayed records comes due, in Unix milliseconds, or 0.
@@ -92,7 +90,8 @@ func (fs *Figures) Inspect(t time.Time, wanted func(name string) bool) (view Vie
 				&relayv1.Flood{Producer: seen.GetName(), Backlog: seen.flow.GetBacklog(), Seconds: seen.floodSeconds})
 		}
 		wait := max(seen.flow.GetOldestSeconds(), seen.flow.GetWaitSeconds())
-		if (view.UnderShare == nil || wait > view.UnderShare.GetSeconds()) && seen.isUnderShare(wait) {
+		isUnderShare := len(seen.GetHeld()) == 0 && seen.standing.isUnderShare(wait)
+		if isUnderShare && (view.UnderShare == nil || wait > view.UnderShare.GetSeconds()) {
 			view.UnderShare = &relayv1.Wait{
 				Producer: seen.GetName(), Seconds: wait, Unknown: seen.flow.GetWaitUnknown(),
 			}
@@ -107,23 +106,6 @@ func (fs *Figures) Inspect(t time.Time, wanted func(name string) bool) (view Vie
 		}
 	}
 	return view
-}
-
-// isUnderShare reports whether a producer's wait isn't of its own making, nor of a rule's.
-//
-// Its present backlog can't tell: the last records of a dump are few, and have waited for hours. So this goes by the
-// largest backlog since it last had none. That may be one turn, a few seconds' worth of its share, and what it has
-// sent within its share during the wait. The last part keeps a steady producer counted however badly it is served.
-// It is left out for one that is served at about its share, since that one's backlog is what it has sent beyond it.
-func (seen *producerView) isUnderShare(wait float64) bool {
-	fair, steady := seen.GetFairRate(), 2*seen.flow.GetInRate() // a rate of a few seconds may be half of the mean
-	// Else nothing is being released, so there are no shares.
-	if fair > 0 && seen.flow.GetOutRate() >= fair/2 {
-		steady = 0
-	} else if fair > 0 {
-		steady = min(steady, fair)
-	}
-	return len(seen.GetHeld()) == 0 && seen.excess <= fair*core.MeterSpan+steady*wait
 }
 
 // inspectPartition also adds its queues to their producers.
@@ -186,12 +168,9 @@ func addQueue(flow *relayv1.Flow, q core.QueueState, age float64, clears clearan
 }
 
 func inspectProducer(p *core.Producer, o *outlook, f forecast) *producerView {
-	seen := &producerView{of: p, excess: p.Peak(f.now) - float64(f.Turn)}
+	seen := &producerView{of: p, standing: standingOf(p, o, f)}
 	seen.Name, seen.Tenant, seen.Flow = extract.ToText(o.Name), extract.ToText(o.Tenant), &seen.flow
 	setTraffic(&seen.flow, o.Traffic, &seen.clearIn, f)
-	if o.Paused || o.Diverted {
-		seen.excess = math.Inf(1)
-	}
 	if o.Diverted {
 		seen.flow.WaitUnknown = false
 		return seen
@@ -201,19 +180,25 @@ func inspectProducer(p *core.Producer, o *outlook, f forecast) *producerView {
 		seen.CostSeconds = &seen.cost
 	}
 	seen.FairRate, seen.floodSeconds = o.fairRate, o.Flood.Seconds
+	seen.Held = o.heldByRules(f.now)
+	return seen
+}
+
+// heldByRules says which rules keep a producer's backlog waiting.
+func (o *outlook) heldByRules(now float64) (texts []string) {
 	if o.Backlog.Records == 0 {
-		return seen
+		return nil
 	}
 	if o.Paused && o.Pipeline != "" {
-		seen.Held = append(seen.Held, HeldByRule+" on "+o.Pipeline)
+		texts = append(texts, HeldByRule+" on "+o.Pipeline)
 	} else if o.Paused {
-		seen.Held = append(seen.Held, HeldByRule)
+		texts = append(texts, HeldByRule)
 	}
-	if o.Limits.IsAtRateLimit(f.now) {
-		seen.Held = append(seen.Held, "at its rate limit")
+	if o.Limits.IsAtRateLimit(now) {
+		texts = append(texts, "at its rate limit")
 	}
-	if o.Limits.IsAtCap(f.now) {
-		seen.Held = append(seen.Held, "at its cap on uncommitted records")
+	if o.Limits.IsAtCap(now) {
+		texts = append(texts, "at its cap on uncommitted records")
 	}
-	return seen
+	return texts
 }

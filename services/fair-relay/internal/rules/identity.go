@@ -3,6 +3,7 @@ package rules
 import (
 	"crypto/sha256"
 	"fmt"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -80,6 +81,18 @@ func Describe(r *relayv1.Rule) string {
 	default:
 		return fmt.Sprintf("producer %q", QueueName(r))
 	}
+}
+
+// Summarize lists a rule's settings by their names in the API, as in "weight=2, paused=true".
+func Summarize(r *relayv1.Rule) string {
+	var parts []string
+	settings := settingsOf(r)
+	for fields, i := settings.Descriptor().Fields(), 0; i < fields.Len(); i++ {
+		if field := fields.Get(i); settings.Has(field) {
+			parts = append(parts, fmt.Sprint(field.JSONName(), "=", settings.Get(field)))
+		}
+	}
+	return strings.Join(parts, ", ")
 }
 
 // IsEmpty reports whether a rule sets nothing.

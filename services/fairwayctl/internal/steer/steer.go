@@ -35,7 +35,7 @@ const (
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
 		orSampler(statusCommand(), samplerStatus), orSampler(topCommand(), samplerTop),
-		producersCommand(), rulesCommand(), pauseCommand(), resumeCommand(), divertCommand(),
+		producersCommand(), historyCommand(), rulesCommand(), pauseCommand(), resumeCommand(), divertCommand(),
 		leaveCommand(), resetCommand(), purgeCommand(),
 	}
 }

@@ -5,12 +5,14 @@
 package relayv1connect
 
 import (
-	connect "connectrpc.com/connect"
 	context "context"
 	errors "errors"
-	v1 "github.com/fairway/fairway/proto/fairway/relay/v1"
 	http "net/http"
 	strings "strings"
+
+	connect "connectrpc.com/connect"
+
+	v1 "github.com/fairway/fairway/proto/fairway/relay/v1"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are
@@ -40,6 +42,8 @@ const (
 	// AdminServiceListProducersProcedure is the fully-qualified name of the AdminService's
 	// ListProducers RPC.
 	AdminServiceListProducersProcedure = "/fairway.relay.v1.AdminService/ListProducers"
+	// AdminServiceGetHistoryProcedure is the fully-qualified name of the AdminService's GetHistory RPC.
+	AdminServiceGetHistoryProcedure = "/fairway.relay.v1.AdminService/GetHistory"
 	// AdminServiceListRulesProcedure is the fully-qualified name of the AdminService's ListRules RPC.
 	AdminServiceListRulesProcedure = "/fairway.relay.v1.AdminService/ListRules"
 	// AdminServiceMatchRulesProcedure is the fully-qualified name of the AdminService's MatchRules RPC.
@@ -63,6 +67,8 @@ const (
 type AdminServiceClient interface {
 	GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error)
 	ListProducers(context.Context, *v1.ListProducersRequest) (*v1.ListProducersResponse, error)
+	// Says who waited at some time in the last day, how long and why.
+	GetHistory(context.Context, *v1.GetHistoryRequest) (*v1.GetHistoryResponse, error)
 	ListRules(context.Context, *v1.ListRulesRequest) (*v1.ListRulesResponse, error)
 	// Says whom some rules are for, and what may have been meant by one that is for nobody. It changes nothing.
 	MatchRules(context.Context, *v1.MatchRulesRequest) (*v1.MatchRulesResponse, error)
@@ -98,6 +104,12 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			httpClient,
 			baseURL+AdminServiceListProducersProcedure,
 			connect.WithSchema(adminServiceMethods.ByName("ListProducers")),
+			connect.WithClientOptions(opts...),
+		),
+		getHistory: connect.NewClient[v1.GetHistoryRequest, v1.GetHistoryResponse](
+			httpClient,
+			baseURL+AdminServiceGetHistoryProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("GetHistory")),
 			connect.WithClientOptions(opts...),
 		),
 		listRules: connect.NewClient[v1.ListRulesRequest, v1.ListRulesResponse](
@@ -149,6 +161,7 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 type adminServiceClient struct {
 	getStatus     *connect.Client[v1.GetStatusRequest, v1.GetStatusResponse]
 	listProducers *connect.Client[v1.ListProducersRequest, v1.ListProducersResponse]
+	getHistory    *connect.Client[v1.GetHistoryRequest, v1.GetHistoryResponse]
 	listRules     *connect.Client[v1.ListRulesRequest, v1.ListRulesResponse]
 	matchRules    *connect.Client[v1.MatchRulesRequest, v1.MatchRulesResponse]
 	setRule       *connect.Client[v1.SetRuleRequest, v1.SetRuleResponse]
@@ -170,6 +183,15 @@ func (c *adminServiceClient) GetStatus(ctx context.Context, req *v1.GetStatusReq
 // ListProducers calls fairway.relay.v1.AdminService.ListProducers.
 func (c *adminServiceClient) ListProducers(ctx context.Context, req *v1.ListProducersRequest) (*v1.ListProducersResponse, error) {
 	response, err := c.listProducers.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetHistory calls fairway.relay.v1.AdminService.GetHistory.
+func (c *adminServiceClient) GetHistory(ctx context.Context, req *v1.GetHistoryRequest) (*v1.GetHistoryResponse, error) {
+	response, err := c.getHistory.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -243,6 +265,8 @@ func (c *adminServiceClient) Reset(ctx context.Context, req *v1.ResetRequest) (*
 type AdminServiceHandler interface {
 	GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error)
 	ListProducers(context.Context, *v1.ListProducersRequest) (*v1.ListProducersResponse, error)
+	// Says who waited at some time in the last day, how long and why.
+	GetHistory(context.Context, *v1.GetHistoryRequest) (*v1.GetHistoryResponse, error)
 	ListRules(context.Context, *v1.ListRulesRequest) (*v1.ListRulesResponse, error)
 	// Says whom some rules are for, and what may have been meant by one that is for nobody. It changes nothing.
 	MatchRules(context.Context, *v1.MatchRulesRequest) (*v1.MatchRulesResponse, error)
@@ -274,6 +298,12 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		AdminServiceListProducersProcedure,
 		svc.ListProducers,
 		connect.WithSchema(adminServiceMethods.ByName("ListProducers")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceGetHistoryHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceGetHistoryProcedure,
+		svc.GetHistory,
+		connect.WithSchema(adminServiceMethods.ByName("GetHistory")),
 		connect.WithHandlerOptions(opts...),
 	)
 	adminServiceListRulesHandler := connect.NewUnaryHandlerSimple(
@@ -324,6 +354,8 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceGetStatusHandler.ServeHTTP(w, r)
 		case AdminServiceListProducersProcedure:
 			adminServiceListProducersHandler.ServeHTTP(w, r)
+		case AdminServiceGetHistoryProcedure:
+			adminServiceGetHistoryHandler.ServeHTTP(w, r)
 		case AdminServiceListRulesProcedure:
 			adminServiceListRulesHandler.ServeHTTP(w, r)
 		case AdminServiceMatchRulesProcedure:
@@ -353,6 +385,10 @@ func (UnimplementedAdminServiceHandler) GetStatus(context.Context, *v1.GetStatus
 
 func (UnimplementedAdminServiceHandler) ListProducers(context.Context, *v1.ListProducersRequest) (*v1.ListProducersResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("fairway.relay.v1.AdminService.ListProducers is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) GetHistory(context.Context, *v1.GetHistoryRequest) (*v1.GetHistoryResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("fairway.relay.v1.AdminService.GetHistory is not implemented"))
 }
 
 func (UnimplementedAdminServiceHandler) ListRules(context.Context, *v1.ListRulesRequest) (*v1.ListRulesResponse, error) {

@@ -3,6 +3,7 @@ import {Notice} from "./changes.js";
 import {Charts} from "./chart.js";
 import {Consumers, Partitions, Topics} from "./cluster.js";
 import {Editor} from "./editor.js";
+import {History, recall} from "./history.js";
 import {render} from "./lib/preact.js";
 import {Producers} from "./producers.js";
 import {Rules} from "./rules.js";
@@ -17,6 +18,7 @@ const group = byTenant => () => {
 const TABS = {
   producers: {title: "Producers", view: Producers, open: group(false)},
   tenants: {title: "Tenants", view: Producers, open: group(true)},
+  history: {title: "History", view: History, open: recall},
   rules: {title: "Rules", view: Rules, open: relistRules},
   consumers: {title: "Consumers", view: Consumers},
   topics: {title: "Topics", view: Topics},

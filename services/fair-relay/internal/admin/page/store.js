@@ -27,6 +27,7 @@ export const state = {
   matches: new Map(), // by ruleKey
   notice: null, // the outcome of the last change: {text, warning, failed, undo}
   editor: null,
+  history: {query: {name: "", at: "", minutes: 60}}, // with the answer and its name, or a failure
 };
 
 const trails = new Map();
