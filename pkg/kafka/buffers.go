@@ -38,10 +38,41 @@ const bufferStep = 256 << 10
 
 var stretchBuffers [4<<20/bufferStep + 1]bufferPool
 
+// An AnswerMemory is where one large answer after another lies, until its partitions' parts have been copied out.
+// The zero value is usable.
+type AnswerMemory struct{ buffer []byte }
+
+// A larger answer is one huge batch, which isn't worth keeping memory for, and shouldn't be there twice.
+const largestLentAnswer = 12 << 20
+
+// An answerPlace is where one answer lies.
+type answerPlace struct {
+	lent  []byte // nil if it has memory of its own
+	bytes int
+}
+
+// reserver returns what an exchange calls before it reads the answer, which may be nil.
+func (a *answerPlace) reserver(req FetchRequest) func(int) ([]byte, error) {
+	if req.Memory == nil {
+		return nil
+	}
+	return func(bytes int) (_ []byte, err error) {
+		if req.Reserve != nil {
+			err = req.Reserve(bytes)
+		}
+		// It stays taken if the fetch fails, since the socket may still write there. A small answer lets it go.
+		buffer := req.Memory.buffer
+		if req.Memory.buffer = nil; err == nil && bytes >= largeBuffer && bytes <= largestLentAnswer {
+			a.lent = slices.Grow(buffer[:0], bytes)[:bytes]
+		}
+		return a.lent, err
+	}
+}
+
 // keep returns a partition's part of an answer in memory that the stretch holds until Recycle. The part is copied,
-// so that it doesn't keep the whole answer in memory, unless the answer has little else.
-func (f *Fetched) keep(data []byte, answerBytes int) []byte {
-	if len(data) >= answerBytes-answerBytes/8 {
+// so that it doesn't keep the whole answer in memory, unless the answer has little else and memory of its own.
+func (f *Fetched) keep(data []byte, answer *answerPlace) []byte {
+	if answer.lent == nil && len(data) >= answer.bytes-answer.bytes/8 {
 		return data
 	}
 	class := (len(data) - 1) / bufferStep

@@ -46,7 +46,9 @@ type FetchRequest struct {
 	Uncommitted bool
 	// Nearest lets a follower in kafka.rack answer. The address must then come from Client.Nearest.
 	Nearest bool
-	// Reserve, if set, is told the answer's size before it is read, and may wait for memory.
+	// Memory, if set, spares the garbage collector in a backlog. The Client must make one fetch at a time from the broker.
+	Memory *AnswerMemory
+	// Reserve, if set beside it, is told the answer's size before it is read, and may wait for memory.
 	Reserve func(bytes int) error
 }
 
@@ -145,10 +147,14 @@ func (c *Client) fetch(
 			request.MaxWaitMillis = 0 // the errors are news enough
 		}
 		var responses []kmsg.Response
-		x := transport.Exchange{Requests: []kmsg.Request{request}, Reserve: req.Reserve}
+		var place answerPlace
+		x := transport.Exchange{Requests: []kmsg.Request{request}, Reserve: place.reserver(req)}
 		if responses, err = c.exchange(via, address, x); err == nil {
 			throttled = transport.Throttle(responses[0])
-			err = c.readFetch(responses[0].(*kmsg.FetchResponse), asked, req.Uncommitted)
+			err = c.readFetch(responses[0].(*kmsg.FetchResponse), asked, &place, req.Uncommitted)
+			if place.lent != nil {
+				req.Memory.buffer = place.lent
+			}
 		}
 	}
 	for i, from := range req.From {
@@ -171,12 +177,13 @@ func (p Position) Explain(err error) error {
 }
 
 // readFetch fills in the answers. A broker that is throttling us leaves every partition out.
-func (c *Client) readFetch(response *kmsg.FetchResponse, asked map[stream.Partition]*Fetched, uncommitted bool) error {
-	answerBytes := 0
+func (c *Client) readFetch(
+	response *kmsg.FetchResponse, asked map[stream.Partition]*Fetched, place *answerPlace, uncommitted bool,
+) error {
 	for _, topic := range response.Topics {
 		for i := range topic.Partitions {
 			const perPartition = 64
-			answerBytes += perPartition + len(topic.Partitions[i].RecordBatches)
+			place.bytes += perPartition + len(topic.Partitions[i].RecordBatches)
 		}
 	}
 	for _, topic := range response.Topics {
@@ -195,18 +202,18 @@ func (c *Client) readFetch(response *kmsg.FetchResponse, asked map[stream.Partit
 				f.Err = errOtherReplica
 			default:
 				f.Stable, f.End = block.LastStableOffset, block.HighWatermark
-				f.Err = f.fill(block, answerBytes, uncommitted)
+				f.Err = f.fill(block, place, uncommitted)
 			}
 		}
 	}
 	return kerr.ErrorForCode(response.ErrorCode)
 }
 
-func (f *Fetched) fill(block *kmsg.FetchResponseTopicPartition, answerBytes int, uncommitted bool) error {
+func (f *Fetched) fill(block *kmsg.FetchResponseTopicPartition, place *answerPlace, uncommitted bool) error {
 	if len(block.RecordBatches) == 0 {
 		return nil
 	}
-	data, aborts := f.keep(block.RecordBatches, answerBytes), newAborts(block.AbortedTransactions)
+	data, aborts := f.keep(block.RecordBatches, place), newAborts(block.AbortedTransactions)
 	for {
 		batch, rest, whole, err := recordbatch.Cut(data)
 		if err != nil && f.Len() == 0 { // else what comes before it is delivered first

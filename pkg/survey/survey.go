@@ -7,6 +7,7 @@ package survey
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -205,4 +206,19 @@ func Setting(f extract.Field) string {
 		settings = append(settings, "else: "+Setting(other))
 	}
 	return "{" + strings.Join(settings, ", ") + "}"
+}
+
+// Choose returns the candidate with some number, counted from 1; or with 0 the likeliest, if that works.
+func (s Survey) Choose(number int) (none extract.Field, _ error) {
+	switch works := len(s.Candidates) > 0 && s.Candidates[0].Works(); {
+	case number < 0 || number > len(s.Candidates):
+		return none, fmt.Errorf("--pick must be one of the %d candidates", len(s.Candidates))
+	case number == 0 && !works && s.NeedsRegistry:
+		return none, errors.New("the records are framed for a schema registry; give its address with --registry, " +
+			"or its region with --glue")
+	case number == 0 && !works:
+		return none, errors.New("no place names nearly all of the latest records with names that repeat; " +
+			"choose one of the candidates that fairwayctl init lists with --pick, or see docs/records.md")
+	}
+	return s.Candidates[max(number, 1)-1].Field, nil
 }

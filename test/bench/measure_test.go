@@ -42,18 +42,24 @@ type pace struct {
 }
 
 // timed watches a count from when it starts to move until it reaches end, so no start-up is counted.
+// A look may be a scrape, which takes CPU from what is measured. So looks come close together only near the ends.
 func timed(b *testing.B, pid int, end float64, count func() float64) pace {
-	await := func(done func(float64) bool) float64 {
-		for deadline := time.Now().Add(3 * rig.Patience); ; time.Sleep(20 * ms) {
-			if n := count(); done(n) {
-				return n
-			}
-			require.True(b, time.Now().Before(deadline), "the job doesn't end")
-		}
+	deadline := time.Now().Add(3 * rig.Patience)
+	after := func(pause time.Duration) float64 {
+		require.True(b, time.Now().Before(deadline), "the job doesn't end")
+		time.Sleep(max(pause, 20*ms))
+		return count()
 	}
-	first := await(func(n float64) bool { return n > 0 })
-	began, cpu := time.Now(), cpuSeconds(b, pid)
-	done := await(func(n float64) bool { return n >= end }) - first
+	first := count()
+	for first == 0 {
+		first = after(0)
+	}
+	began, cpu, n := time.Now(), cpuSeconds(b, pid), first
+	for n < end {
+		left := time.Since(began).Seconds() * (end - n) / max(n-first, 1)
+		n = after(time.Duration(min(left/4, 0.25) * float64(time.Second)))
+	}
+	done := n - first
 	return pace{
 		rate: done / time.Since(began).Seconds(), cpu: (cpuSeconds(b, pid) - cpu) / done * million,
 		peak: peakMiB(b, pid),

@@ -60,9 +60,10 @@ func NewLane(life context.Context, settings Settings) *Lane {
 // An Exchange is some requests of one kind. They are sent in order, each without waiting for the answer to the last.
 type Exchange struct {
 	Requests []kmsg.Request
-	// Reserve, if set, is told an answer's size before the answer is read, and may wait for memory.
+	// Reserve, if set, is told an answer's size before the answer is read, and may wait for memory. It may return that
+	// many bytes to read the answer into, which the response then points into. After an error they may still be written.
 	// It is for a single request, on a connection that has no other user.
-	Reserve func(bytes int) error
+	Reserve func(bytes int) (memory []byte, _ error)
 }
 
 // Send sends each request at most once, and returns the answers that came before any failure.

@@ -177,19 +177,42 @@ func TestALargeAnswerWaitsForMemoryAndGetsTimeForItsSize(t *testing.T) {
 	onFakeClock(t, &broker{answer: fetchAnswerOf(size), perMiB: time.Second}, func(t *testing.T, lane *Lane) {
 		var reserved []int
 		x := one(kmsg.NewPtrFetchRequest())
-		x.Reserve = func(bytes int) error {
+		x.Reserve = func(bytes int) ([]byte, error) {
 			reserved = append(reserved, bytes)
 			time.Sleep(3 * timeout)
-			return nil
+			return nil, nil
 		}
 		_, err := lane.Send(t.Context(), address, x)
 		require.NoError(t, err)
 		require.Len(t, reserved, 1, "the greeting of a new connection takes nothing")
 		assert.InDelta(t, size, reserved[0], 1000)
 
-		x.Reserve = func(int) error { return io.ErrShortBuffer }
+		x.Reserve = func(int) ([]byte, error) { return nil, io.ErrShortBuffer }
 		_, err = lane.Send(t.Context(), address, x)
 		require.ErrorIs(t, err, io.ErrShortBuffer)
+	})
+}
+
+func TestAnAnswerIsReadIntoLentMemoryAndItsQuotaIsStillKept(t *testing.T) {
+	const size, throttle = 3 << 20, 3 * time.Second
+	b := &broker{answer: func(request kmsg.Request) kmsg.Response {
+		response := fetchAnswerOf(size)(request).(*kmsg.FetchResponse)
+		response.ThrottleMillis = int32(throttle.Milliseconds())
+		return response
+	}}
+	onFakeClock(t, b, func(t *testing.T, lane *Lane) {
+		memory, x, began := make([]byte, 2*size), one(kmsg.NewPtrFetchRequest()), time.Now()
+		x.Reserve = func(bytes int) ([]byte, error) { return memory[:bytes], nil }
+		for range 2 {
+			responses, err := lane.Send(t.Context(), address, x)
+			require.NoError(t, err)
+			records := responses[0].(*kmsg.FetchResponse).Topics[0].Partitions[0].RecordBatches
+			require.Len(t, records, size)
+			memory[size/2] = 1
+			assert.Contains(t, records, byte(1))
+		}
+		assert.GreaterOrEqual(t, time.Since(began), throttle)
+		assert.Equal(t, int32(1), b.opened.Load())
 	})
 }
 

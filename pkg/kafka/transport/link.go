@@ -130,7 +130,7 @@ func (l *link) exchange(ctx context.Context, x Exchange) (responses []kmsg.Respo
 	return responses, nil
 }
 
-func (l *link) start(request kmsg.Request, reserve func(int) error) *call {
+func (l *link) start(request kmsg.Request, reserve func(int) ([]byte, error)) *call {
 	// franz-go sets the version in a request, and may still hold this one when the caller tries it on another link.
 	copied := reflect.New(reflect.TypeOf(request).Elem())
 	copied.Elem().Set(reflect.ValueOf(request).Elem())
@@ -144,6 +144,9 @@ func (l *link) start(request kmsg.Request, reserve func(int) error) *call {
 		defer close(c.done)
 		switch c.response, c.err = l.broker.Request(l.life, c); {
 		case c.err == nil:
+			if lent, is := c.response.(lentResponse); is {
+				c.response = lent.Response
+			}
 			l.answered.Store(true)
 			l.socket.pause(Throttle(c.response))
 		case isUnknownRequest(c.err):

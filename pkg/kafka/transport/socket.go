@@ -31,16 +31,17 @@ type socket struct {
 
 // A gate holds an answer back until there is memory for it.
 type gate struct {
-	reserve func(bytes int) error
+	reserve func(bytes int) ([]byte, error)
 	size    chan int
 	open    chan struct{}
+	memory  []byte // for the answer, if the caller has lent some
 }
 
 // keep runs on the caller's goroutine, so that nothing is reserved once the caller has given up.
-func (g *gate) keep(ctx context.Context, failed <-chan struct{}) error {
+func (g *gate) keep(ctx context.Context, failed <-chan struct{}) (err error) {
 	select {
 	case size := <-g.size:
-		if err := g.reserve(size); err != nil {
+		if g.memory, err = g.reserve(size); err != nil {
 			return err
 		}
 		close(g.open)
@@ -99,14 +100,23 @@ func (s *socket) Read(into []byte) (int, error) {
 		return 0, s.link.check(fmt.Errorf("its answer has %d MiB, and the limit is %d", s.left>>20, limit>>20))
 	}
 	s.greeted = true
+	var memory []byte
 	if g := s.gate.Swap(nil); g != nil {
 		g.size <- s.left
 		select {
 		case <-g.open:
+			memory = g.memory
 		case <-s.link.life.Done():
 			return 0, net.ErrClosed
 		}
 	}
 	s.allow(time.Duration(s.left)*timePerByte, s.Conn.SetReadDeadline)
-	return len(size), nil
+	if memory == nil {
+		return len(size), nil
+	}
+	if _, err := io.ReadFull(s.Conn, memory); err != nil {
+		return 0, s.link.check(err)
+	}
+	s.left = 0
+	return copy(into, standIn(memory)), nil
 }

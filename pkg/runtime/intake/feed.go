@@ -91,6 +91,8 @@ func (f *Feed) receive(ctx context.Context) error {
 		}
 		f.subscription = f.intake.subscribe(address, f.at)
 	}
+	f.intake.receiving.Add(1)
+	defer f.intake.receiving.Add(-1)
 	select {
 	case f.fetched = <-f.subscription.answers:
 		f.subscription.markTaken(f.fetched)

@@ -104,6 +104,7 @@ func (f *fetcher) wake() {
 }
 
 func (f *fetcher) run() {
+	var memory kafka.AnswerMemory
 	for last := (time.Time{}); f.lifetime.Err() == nil; {
 		subscriptions, req, pause := f.plan(last)
 		if pause < 0 {
@@ -119,6 +120,7 @@ func (f *fetcher) run() {
 
 		last = time.Now()
 		held := 0
+		req.Memory = &memory
 		req.Reserve = func(bytes int) (err error) {
 			held, err = f.fetched.take(f.lifetime, bytes)
 			return err
@@ -139,12 +141,13 @@ func (f *fetcher) plan(last time.Time) (ready []*subscription, req kafka.FetchRe
 		delete(f.fetchers, f.address)
 		return nil, req, -1
 	}
-	now, behind := time.Now(), 0
+	now, behind, leftOut := time.Now(), 0, 0
 	spacing := minSpacing + time.Duration(len(f.subscriptions))*spacingPerPartition
 	changing := now.Sub(f.joined) < changeoverTime
 	for s := range f.subscriptions {
 		if !s.hasRoom() {
 			changing = changing || now.Sub(s.answeredAt) < changeoverTime
+			leftOut++
 			continue
 		}
 		ready = append(ready, s)
@@ -164,7 +167,7 @@ func (f *fetcher) plan(last time.Time) (ready []*subscription, req kafka.FetchRe
 	order(ready)
 	req.Nearest = true
 	req.Wait, req.MaxBytes = idleWait, max(f.FetchedBytes/2/len(f.fetchers), minPartitionBytes)
-	req.PartitionBytes = min(max(req.MaxBytes/max(behind, 1), minPartitionBytes), maxPartitionBytes)
+	req.PartitionBytes = min(max(req.MaxBytes/max(behind+leftOut, 1), minPartitionBytes), maxPartitionBytes)
 	if changing || othersWait {
 		req.Wait = spacing
 	}

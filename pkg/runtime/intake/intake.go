@@ -56,6 +56,7 @@ type Intake struct {
 	lifetime         context.Context
 	fetched, decoded *budget
 	decompressing    *semaphore.Weighted
+	receiving        atomic.Int32 // feeds that wait for an answer
 
 	mu       sync.Mutex // also guards the fetchers and their subscriptions
 	fetchers map[string]*fetcher
@@ -69,9 +70,9 @@ func New(ctx context.Context, config Config) *Intake {
 	}
 }
 
-// IsShortOfMemory reports whether anyone is waiting for memory.
+// IsShortOfMemory reports whether any feed is waiting for memory. A fetch that only reads ahead doesn't count.
 func (in *Intake) IsShortOfMemory() bool {
-	return in.fetched.waiting.Load() > 0 || in.decoded.waiting.Load() > 0
+	return in.fetched.waiting.Load() > 0 && in.receiving.Load() > 0 || in.decoded.waiting.Load() > 0
 }
 
 // A budget is bytes that are taken and given back, first come, first served.

@@ -23,6 +23,8 @@ const (
 	// If a service receives no batch for this long while other partitions need memory, what has been fetched for it
 	// is dropped, and fetched again later.
 	stallTime = 500 * time.Millisecond
+	// That takes only this long if the service has said that it must wait.
+	announcedStallTime = 5 * time.Millisecond
 	// Fewer settled offsets than this are read and dropped, since what follows them has likely been fetched already.
 	minSeekDistance = 10_000
 )
@@ -35,18 +37,30 @@ type Batch struct {
 	To      int64 // the offset that intake has reached
 	Err     error
 
-	done chan int64 // takes the offset that the service has got to
+	done chan receipt
+}
+
+// A receipt has the offset that the service has got to.
+type receipt struct {
+	reached int64
+	waits   bool
 }
 
 // Done gives the batch's memory back to the replica's byte budget. Call it once the records have been copied:
 // a service that then stops receiving, as when its disk is full, would otherwise hold up the other partitions.
 func (b Batch) Done() { b.PutBack(b.To) }
 
+// DoneAndWaiting is Done for a service that will receive no more until another partition has read on.
+// That one may need the memory of what has been fetched for this one.
+func (b Batch) DoneAndWaiting() { b.sign(receipt{reached: b.To, waits: true}) }
+
 // PutBack is Done for a service that has had room only for the records below an offset.
 // The others are fetched again, once it has received one more batch, which is empty.
-func (b Batch) PutBack(from int64) {
+func (b Batch) PutBack(from int64) { b.sign(receipt{reached: from}) }
+
+func (b Batch) sign(r receipt) {
 	select {
-	case b.done <- from:
+	case b.done <- r:
 	default:
 	}
 }
@@ -94,6 +108,7 @@ type reader struct {
 	batches chan Batch
 	stall   *time.Timer
 	reached int64 // the offset that the service has been told that intake has reached
+	waits   bool  // whether the service has said that it must wait
 	gapsTo  int64 // the owner knows of the gaps below this
 
 	trouble, blocked service.Trouble
@@ -162,7 +177,7 @@ func (r *reader) deliver(ctx context.Context, fetch kafka.Fetch) {
 		return
 	}
 	next, series := r.Settled.NextUnsettled(fetch.To), r.assignment.series
-	batch := Batch{Records: records, To: next, done: make(chan int64, 1)}
+	batch := Batch{Records: records, To: next, done: make(chan receipt, 1)}
 	if next > r.reached && !r.offer(ctx, batch, fetch.From) {
 		return
 	}
@@ -203,8 +218,11 @@ func (r *reader) refetchFrom(ctx context.Context, from int64) {
 
 // offer reports whether the service has received the batch. If not, its records will be fetched again.
 func (r *reader) offer(ctx context.Context, batch Batch, from int64) bool {
-	for {
-		r.stall.Reset(stallTime)
+	for patience := announcedStallTime; ; patience += patience / 4 { // a long wait shouldn't keep a core busy
+		if !r.waits || patience > stallTime {
+			patience = stallTime
+		}
+		r.stall.Reset(patience)
 		select {
 		case r.batches <- batch:
 			r.reached = batch.To
@@ -225,8 +243,9 @@ func (r *reader) awaitDone(ctx context.Context, batch Batch) int64 {
 	for {
 		r.stall.Reset(stallTime)
 		select {
-		case reached := <-batch.done:
-			return reached
+		case signed := <-batch.done:
+			r.waits = signed.waits
+			return signed.reached
 		case <-ctx.Done():
 			return batch.To
 		case <-r.stall.C:

@@ -46,6 +46,7 @@ type kafkaSource struct {
 
 type fetcher struct {
 	client  *kafka.Client
+	memory  kafka.AnswerMemory
 	decoder recordbatch.Decoder
 	names   *nameCache
 }
@@ -70,7 +71,7 @@ func (s *kafkaSource) close() {
 func (s *kafkaSource) read(ctx context.Context, partition int, span stream.Span, to []record) ([]record, int64, error) {
 	f := <-s.fetchers
 	defer func() { s.fetchers <- f }()
-	fetched, err := s.fetch(ctx, f.client, kafka.Position{Topic: s.Topic, Index: int32(partition), Offset: span.From})
+	fetched, err := s.fetch(ctx, f, kafka.Position{Topic: s.Topic, Index: int32(partition), Offset: span.From})
 	if errors.Is(err, kafka.ErrOutOfRange) { // retention has overtaken the preview
 		if start, failed := s.client.Start(s.partition(partition)); failed == nil && start > span.From {
 			return to, start, nil
@@ -104,13 +105,14 @@ func (s *kafkaSource) read(ctx context.Context, partition int, span stream.Span,
 	return to, fetched.To, nil
 }
 
-func (s *kafkaSource) fetch(ctx context.Context, client *kafka.Client, from kafka.Position) (kafka.Fetched, error) {
+func (s *kafkaSource) fetch(ctx context.Context, f *fetcher, from kafka.Position) (kafka.Fetched, error) {
 	bytes := max(leastFetchBytes, min(sharedFetchBytes/int(s.Partitions), mostFetchBytes))
 	return backoff.Retry(ctx, func() (fetched kafka.Fetched, err error) {
-		address, err := client.Leader(from.Topic, from.Index)
+		address, err := f.client.Leader(from.Topic, from.Index)
 		if err == nil {
-			answers, _ := client.FetchFrom(address,
-				kafka.FetchRequest{From: []kafka.Position{from}, MaxBytes: bytes, PartitionBytes: bytes})
+			answers, _ := f.client.FetchFrom(address, kafka.FetchRequest{
+				From: []kafka.Position{from}, MaxBytes: bytes, PartitionBytes: bytes, Memory: &f.memory,
+			})
 			fetched, err = answers[0], answers[0].Err
 		}
 		if err != nil && (!kafka.IsRetriable(err) || errors.Is(err, kafka.ErrOutOfRange)) {

@@ -45,21 +45,10 @@ func (t *topic) findProducer(ctx context.Context, pick int) error {
 		return fmt.Errorf("topic %q %w", t.Name, errEmpty)
 	}
 	found, err := survey.Of(ctx, t.schemas, sample)
-	if err != nil {
-		return err
+	if err == nil {
+		t.producer, err = found.Choose(pick)
 	}
-	switch works := len(found.Candidates) > 0 && found.Candidates[0].Works(); {
-	case pick < 0 || pick > len(found.Candidates):
-		return fmt.Errorf("--pick must be one of the %d candidates that fairwayctl init lists", len(found.Candidates))
-	case pick == 0 && !works && found.NeedsRegistry:
-		return errors.New("the records are framed for a schema registry; give its address with --registry, " +
-			"or its region with --glue")
-	case pick == 0 && !works:
-		return errors.New("no place names nearly all of the latest records with names that repeat; " +
-			"fairwayctl init lists the candidates for --pick, or set producer in a --config")
-	}
-	t.producer = found.Candidates[max(pick, 1)-1].Field
-	return nil
+	return err
 }
 
 // keyDoubts looks for producers that share keys, whose order the replay doesn't keep.

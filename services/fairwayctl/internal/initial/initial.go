@@ -4,7 +4,6 @@ package initial
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -167,25 +166,16 @@ func (o *options) choose(
 	if err := show(out, found, candidates); err != nil {
 		return none, err
 	}
-	switch works := len(candidates) > 0 && candidates[0].Works(); {
-	case o.pick < 0 || o.pick > len(candidates):
-		return none, fmt.Errorf("--pick must be one of the %d candidates", len(candidates))
-	case o.pick == 0 && !works && found.NeedsRegistry:
-		return none, errors.New("the records are framed for a schema registry; give its address with --registry, " +
-			"or its region with --glue")
-	case o.pick == 0 && !works:
-		return none, errors.New(
-			"no place names nearly all of these records with names that repeat; choose one with --pick, " +
-				"or see docs/records.md")
+	producer, err := found.Choose(o.pick)
+	if err != nil {
+		return none, err
 	}
-	number := max(o.pick, 1)
-	producer := candidates[number-1].Field
 	if !producer.FollowsFromKey() {
 		keys, err := survey.KeysOf(ctx, client, topic, producer, schemas)
 		if err != nil {
 			return none, err
 		}
-		fmt.Fprintf(out, "\nWith candidate %d, %s.\n", number, keys.Summary())
+		fmt.Fprintf(out, "\nWith candidate %d, %s.\n", max(o.pick, 1), keys.Summary())
 		if keys.AreShared() {
 			fmt.Fprintln(out, survey.KeyOrderAdvice)
 		}

@@ -155,7 +155,7 @@ func (w *worker) addAll(ctx context.Context, batch pipeline.Batch, parsed *table
 	}
 	defer w.detached.Release(int64(bytes))
 	parsed.Detach()
-	batch.Done()
+	batch.DoneAndWaiting()
 	for w.awaitChange(ctx) {
 		if w.add(parsed, batch.To) {
 			return true
