@@ -48,14 +48,20 @@ func BenchmarkSamplerModes(b *testing.B) {
 		{"catch-up, over the caps", nil},
 		{"catch-up, under the caps", []string{"categories=[{name: all, eventType: {header: many}}]"}},
 		{"catch-up, under a budget", []string{"categories=[{name: all, eventType: {header: type}, totalRate: 1000}]"}},
+		{
+			"catch-up, under a budget for many types",
+			[]string{"categories=[{name: all, eventType: {header: many}, totalRate: 1000}]"},
+		},
 		{"catch-up, by unit at a rate", []string{fmt.Sprintf(unit, "rate: 1000")}},
 	} {
 		b.Run(mode.name, func(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 			bare := bareConsumer(b, r, records)
 			ours := runSampler(b, r, records, mode.settings...)
-			report(b, "rate over a bare consumer's; records a second",
-				fmt.Sprintf("%.2f; %.0f", ours.rate/bare.rate, ours.rate))
+			judge(b, "rate over a bare consumer's; records a second",
+				fmt.Sprintf("%.2f; %.0f", ours.rate/bare.rate, ours.rate), "0.5 or more", ours.rate >= bare.rate/2)
+			report(b, "the same ratio until the last record is read",
+				fmt.Sprintf("%.2f", records/(records/ours.rate-ours.drain.Seconds())/bare.rate))
 			report(b, "CPU seconds for a million", fmt.Sprintf("%.2f against %.2f", ours.cpu, bare.cpu))
 			report(b, "kept; peak MiB; Redis's cores",
 				fmt.Sprintf("%.1f%%; %.0f; %.2f", 100*ours.kept/records, ours.peak, ours.redisCores))

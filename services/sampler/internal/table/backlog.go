@@ -39,11 +39,11 @@ type Backlog struct {
 	peers *peers
 	clock *Clock // takes the records whose own windows are full
 
-	catchingUp   bool       // some partition is, on any replica
-	slowest      *Partition // of this replica's that are
-	logsOutage   outage
-	awaitingRoom map[roomKey]*cell
-	nextPacedAt  time.Duration
+	catchingUp  bool       // some partition is, on any replica
+	slowest     *Partition // of this replica's that are
+	logsOutage  outage
+	gathering   map[*orderQueue]bool // those that have a gathering
+	nextPacedAt time.Duration
 }
 
 // allowance is the memory for a partition's window parts. The slowest may borrow more: all wait for it, and each window
@@ -67,9 +67,9 @@ func (bl *Backlog) forget(p *Partition) {
 	for _, s := range p.parts {
 		s.leaveTypes()
 	}
-	for key := range bl.awaitingRoom {
-		if key.partition == p {
-			bl.takeAwaitingRoom(key)
+	for l := range bl.gathering {
+		if l.partition == p {
+			bl.takeGathering(l)
 		}
 	}
 }

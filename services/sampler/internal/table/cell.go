@@ -20,15 +20,14 @@ const minuteMillis = 60_000
 
 // A cell is records of one type and one partition that are sampled together.
 type cell struct {
-	partition     *Partition
-	part          *windowPart // while it is in one
-	queue         *orderQueue // if its records are old, and of one type
-	sample        reservoir.Stratified[*heldRecord]
-	dropped       offsets
-	waiting       int           // records, with the dropped ones
-	since         time.Duration // when the first of them came
-	held          int           // bytes
-	awaitingSince time.Duration
+	partition *Partition
+	part      *windowPart // while it is in one
+	queue     *orderQueue // if its records are old, and of one type
+	sample    reservoir.Stratified[*heldRecord]
+	dropped   offsets
+	waiting   int           // records, with the dropped ones
+	since     time.Duration // when the first of them came
+	held      int           // bytes
 
 	firstOffset      int64
 	earliest, latest int64 // record times

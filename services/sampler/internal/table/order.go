@@ -14,6 +14,7 @@ type orderQueue struct {
 	eventType *eventType
 	cells     []*cell       // of old records, that haven't ended
 	ended     []outputGroup // what cells have kept, until it may leave
+	gathering gathering     // one of the cells, or none
 }
 
 // enqueue puts a new cell at the end of its type's order queue.

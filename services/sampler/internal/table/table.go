@@ -57,7 +57,7 @@ func New(options Options, rng *rand.Rand, now time.Time) *Table {
 	clock := &Clock{store: s, catalog: catalog, peers: others}
 	return &Table{
 		store: s, peers: others, Catalog: catalog, Clock: clock,
-		Backlog: &Backlog{store: s, peers: others, clock: clock, awaitingRoom: map[roomKey]*cell{}},
+		Backlog: &Backlog{store: s, peers: others, clock: clock, gathering: map[*orderQueue]bool{}},
 		Units:   &Units{store: s, catalog: catalog, peers: others},
 		Tail:    &Tail{store: s, tally: tally.New(), unsent: &storagev1.TailEntry{}},
 	}

@@ -22,8 +22,6 @@ const (
 	receiveWait = 500 * time.Millisecond
 	// Old records are in no hurry, so Redis has this long to come back before a replica judges them alone.
 	outageWait = 30 * time.Second
-	// A cell that its window had no room for waits this long for the next window of its type.
-	roomWait = 1250 * time.Millisecond
 )
 
 // An outage is a run of failures.
@@ -139,11 +137,7 @@ func (bl *Backlog) ApplyVerdicts(wall time.Time, posts []Post) {
 		})
 		bl.release(now, p, parts)
 	}
-	for key, c := range bl.awaitingRoom {
-		if now.elapsed-c.awaitingSince > roomWait && (len(key.partition.parts) == 0 || !key.partition.blocked) {
-			bl.clock.displace(key.eventType, bl.takeAwaitingRoom(key))
-		}
-	}
+	bl.endIdleGatherings(now)
 	bl.pace(now)
 }
 
@@ -165,36 +159,8 @@ func (s *windowPart) takeVerdicts(post *Post) bool {
 	return true
 }
 
-type roomKey struct {
-	partition *Partition
-	eventType *eventType
-}
-
-func (bl *Backlog) takeAwaitingRoom(key roomKey) *cell {
-	c := bl.awaitingRoom[key]
-	delete(bl.awaitingRoom, key)
-	key.eventType.oldCells--
-	return c
-}
-
 // release ends a partition's judged window parts, which are in order.
 func (bl *Backlog) release(now moment, p *Partition, parts []*windowPart) {
-	hosts := map[*eventType]*cell{}
-	for _, s := range parts {
-		for i, c := range s.cells {
-			c.part, p.backlogBytes = nil, p.backlogBytes-c.held
-			if e := s.types[i]; e != nil {
-				bl.findRoom(now, e, c, s.verdicts[i], hosts)
-			}
-		}
-	}
-	for e, host := range hosts {
-		key := roomKey{partition: p, eventType: e}
-		if c := bl.awaitingRoom[key]; c != nil && c.minute() == host.minute() {
-			host.merge(e, bl.takeAwaitingRoom(key))
-		}
-	}
-
 	ended := map[*orderQueue]bool{}
 	var queues []*orderQueue // the same, in an order that doesn't vary
 	for _, s := range parts {
@@ -202,60 +168,42 @@ func (bl *Backlog) release(now moment, p *Partition, parts []*windowPart) {
 		stamps[1] = stamps[0]
 		stamps[1].overflow = true
 		for i, c := range s.cells {
-			switch e, keep := s.types[i], s.verdicts[i].Keep; {
-			case e == nil:
-				p.emit(bl.finishUnits(now, s, c, s.verdicts[i].Total))
+			c.part, p.backlogBytes = nil, p.backlogBytes-c.held
+			e, verdict, stamp := s.types[i], s.verdicts[i], &stamps[0]
+			if e == nil {
+				p.emit(bl.finishUnits(now, s, c, verdict.Total))
 				continue
-			case keep > 0 && e.grouped:
-				c.queue.end(c, c.finish(now, e, keep, &stamps[1]))
-			case keep > 0:
-				c.queue.end(c, c.finish(now, e, keep, &stamps[0]))
 			}
 			if !ended[c.queue] {
 				ended[c.queue], queues = true, append(queues, c.queue)
 			}
+			if e.wasOver = verdict.Over; e.grouped {
+				stamp = &stamps[1]
+			}
+			if verdict.Over {
+				bl.gather(now, gathering{cell: c, keep: verdict.Keep, window: s.start})
+				continue
+			}
+			if c.queue.gathering.keep > 0 {
+				bl.endGathering(now, c.queue)
+			}
+			c.queue.end(c, c.finish(now, e, verdict.Keep, stamp))
 		}
 		s.leaveTypes()
 		s.cells = nil
 		p.chargeBacklog(-partBytes)
 	}
 	for _, l := range queues {
+		if l.gathering.keep > 1 { // places aren't scarce, so its next cell will have one too
+			bl.endGathering(now, l)
+		}
 		l.flush()
 	}
 	p.parts, p.lastPart = slices.DeleteFunc(p.parts, func(s *windowPart) bool { return s.cells == nil }), nil
 }
 
-// findRoom deals with a cell whose verdict is to keep nothing. That happens when a type is on more partitions than its
-// cap, or a partition comes late. Its weight must still be carried by some kept record, so it is merged into a host: a
-// cell of the same type, partition and minute that may keep some. It waits for the next window's cell, or else joins
-// the last one, which hosts has for each type. A cell under the cap is no host, since it must keep all its own records.
-func (bl *Backlog) findRoom(now moment, e *eventType, c *cell, verdict census.Verdict, hosts map[*eventType]*cell) {
-	e.wasOver = verdict.Over
-	if !verdict.Over {
-		return
-	}
-	key := roomKey{partition: c.partition, eventType: e}
-	if bl.awaitingRoom[key] != nil {
-		switch earlier, host := bl.takeAwaitingRoom(key), hosts[e]; {
-		case earlier.minute() == c.minute():
-			c.merge(e, earlier)
-			c.thin(e, e.window.cap)
-		case host != nil && earlier.minute() == host.minute():
-			host.merge(e, earlier)
-		default:
-			bl.clock.displace(e, earlier)
-		}
-	}
-	if verdict.Keep > 0 {
-		hosts[e] = c
-	} else {
-		bl.awaitingRoom[key], c.awaitingSince = c, now.elapsed
-		e.oldCells++
-	}
-}
-
 // Waiting reports whether old records wait, so that the calls for them should follow each other closely.
 func (bl *Backlog) Waiting() bool {
-	return len(bl.awaitingRoom) > 0 ||
+	return len(bl.gathering) > 0 ||
 		slices.ContainsFunc(bl.partitions, func(p *Partition) bool { return len(p.parts)+len(p.paced) > 0 })
 }
