@@ -26,7 +26,7 @@ func TestTheHistoryOutlivesItsReplicasAndSaysWhoWaitedAndWhy(t *testing.T) {
 	needsRealServers(t)
 	const hangs, markup = 20 * time.Second, "<b>x\x1b[2J"
 	r := setup(t, 2)
-	relays := []*rig.Relay{r.Relay(byColon), r.Relay(byColon)}
+	relays := []*rig.Relay{r.Relay(byColon, rig.Steerable), r.Relay(byColon, rig.Steerable)}
 	relays[0].AwaitWorking(1)
 	relays[1].AwaitWorking(1)
 	var realWaits sync.Map

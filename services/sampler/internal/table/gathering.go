@@ -59,9 +59,12 @@ func (bl *Backlog) takeGathering(l *orderQueue) (g gathering) {
 	return g
 }
 
+// endIdleGatherings spares those whose partitions only wait for others, unless they keep those from reading on.
 func (bl *Backlog) endIdleGatherings(now moment) {
+	isFull := bl.bytes >= bl.options.Bytes
 	for l := range bl.gathering {
-		if p := l.partition; now.elapsed-l.gathering.lastAt > gatheringWait && (len(p.parts) == 0 || !p.blocked) {
+		p, isIdle := l.partition, now.elapsed-l.gathering.lastAt > gatheringWait
+		if isIdle && (len(p.parts) == 0 || !p.blocked || isFull) || isFull && l.gathering.keep > 0 {
 			bl.endGathering(now, l)
 			l.flush()
 		}
