@@ -79,7 +79,8 @@ func TestTheLastReleasesSettingsAndMetricsRemain(t *testing.T) {
 		"| `kafka.timestamp` | `send` |":   true,
 	}
 	for _, page := range []string{"configuration", "sampler", "generator", "metrics"} {
-		today, err := os.ReadFile("../../docs/" + strings.Replace(page, "generator", "generator-reference", 1) + ".md")
+		moved := strings.NewReplacer("generator", "generator-reference", "sampler", "sampler-reference")
+		today, err := os.ReadFile("../../docs/" + moved.Replace(page) + ".md")
 		require.NoError(t, err)
 		// The label topic has been added, with an upgrade step too.
 		withoutTopic := strings.NewReplacer(", topic |", " |", "| topic |", "|  |").Replace(string(today))

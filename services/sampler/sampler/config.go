@@ -38,7 +38,7 @@ type Config struct {
 // Source is the topic to sample, and what its events are.
 type Source struct {
 	pipeline.Source
-	Format place.Format `key:"format" doc:"otlp: each span or log line of [OpenTelemetry's batches](#opentelemetry) is an event. records: each record is one. Unset is like records, but refuses such batches."`
+	Format place.Format `key:"format" doc:"otlp: each span or log line of [OpenTelemetry's batches](sampler.md#opentelemetry) is an event. records: each record is one. Unset is like records, but refuses such batches."`
 }
 
 // A Category is the settings for one group of event types.

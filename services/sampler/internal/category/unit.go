@@ -17,7 +17,7 @@ type Unit struct {
 	Rate     *Rate          `key:"rate" doc:"Records a second to aim at, for the whole category. 100 if neither this nor ratio is set."`
 	Ratio    *float64       `key:"ratio" doc:"In place of a rate: the share of the units to keep, above 0 and up to 1."`
 	TypeRate *Rate          `key:"typeRate" doc:"In place of either, with a wait: records a second to aim at for each type. A unit is kept if any of its types keeps it."`
-	Wait     *time.Duration `key:"wait" doc:"Hold each record this long for the rest of its unit, so that alwaysKeep [keeps the whole unit](#tail-decisions). Whole seconds, from 1s to 10m."`
+	Wait     *time.Duration `key:"wait" doc:"Hold each record this long for the rest of its unit, so that alwaysKeep [keeps the whole unit](sampler.md#tail-decisions). Whole seconds, from 1s to 10m."`
 }
 
 func (u Unit) isSet() bool {

@@ -26,7 +26,7 @@ func (f Format) Check(faults *config.Faults) {
 // A Place says where in an event a field is.
 type Place struct {
 	extract.Field
-	OTLP []string `key:"otlp" once:"true" doc:"With source.format: otlp, the name is this [field or attribute](#opentelemetry) of the span or log line. Of a list, the first that has one wins. A path leads on into it."`
+	OTLP []string `key:"otlp" once:"true" doc:"With source.format: otlp, the name is this [field or attribute](sampler.md#opentelemetry) of the span or log line. Of a list, the first that has one wins. A path leads on into it."`
 }
 
 // IsSet reports whether an optional Place has any setting.
