@@ -41,6 +41,8 @@ type pipeline struct {
 	values     []string // Helm's flags so far
 	workers    *rig.Consumer
 	stopLoad   func()
+	mail       []*rig.Rig // the relay's further topics, once it has some
+	mailers    *rig.Consumer
 
 	generated, relayed tape // the generator's events in the source, and in the target
 	fair, sampled      tape // all that the sampler reads, and writes
@@ -72,6 +74,7 @@ func (p *pipeline) run(t *testing.T) {
 		{"thin producers overtake a dump", p.overtakes},
 		{"the rate follows the generator's replicas", p.scalesTheGenerator},
 		{"a relay that loses its volume restores from S3", p.restores},
+		{"add more topics under load", p.addsTopics},
 		{"turn on TLS under load", p.turnsOnTLS},
 		{"a renewed certificate is picked up", p.renewsTheCertificate},
 		{"every record is accounted for", p.drains},
@@ -168,7 +171,7 @@ func (p *pipeline) upgrade(t *testing.T, sets string) {
 // awaitSpread waits until the relay and the sampler each have that many pods, all at work, on every partition
 // between them.
 func (p *pipeline) awaitSpread(t *testing.T, pods int) {
-	for _, service := range []string{"relay", "sampler"} {
+	for service, partitions := range map[string]int{"relay": partitions * (1 + len(p.mail)), "sampler": partitions} {
 		until(t, "only the wanted pods are left", func() bool { return len(p.pods(t, service)) == pods })
 		working := fmt.Sprintf(`fairway_partition_state{app_kubernetes_io_component=%q, state="working"}`, service)
 		p.prometheus.await(t,
@@ -281,6 +284,9 @@ func (p *pipeline) drains(t *testing.T) {
 		return len(begun) == 0
 	})
 	p.stopLoad()
+	for _, topic := range p.mail {
+		topic.Drain()
+	}
 	p.kubectl(t, "scale", "deployment/fairway-generator", "--replicas=0")
 	until(t, "the generator has stopped", func() bool { return len(p.pods(t, "generator")) == 0 })
 	p.Drain()
@@ -315,6 +321,7 @@ func (p *pipeline) leaves(t *testing.T) {
 	})
 	p.sendToAll("meanwhile")
 	p.workers.Stop()
+	p.mailers.Stop()
 	until(t, "the relay has left", func() bool { return !leave.Running() })
 	require.Zero(t, leave.State().ExitCode(), leave.Log())
 
