@@ -46,7 +46,7 @@ type FetchRequest struct {
 	Uncommitted bool
 	// Nearest lets a follower in kafka.rack answer. The address must then come from Client.Nearest.
 	Nearest bool
-	// Memory, if set, spares the garbage collector in a backlog. The Client must make one fetch at a time from the broker.
+	// Memory, if set, spares the garbage collector. The Client must then make one fetch at a time from the broker.
 	Memory *AnswerMemory
 	// Reserve, if set beside it, is told the answer's size before it is read, and may wait for memory.
 	Reserve func(bytes int) error

@@ -38,7 +38,7 @@ func settingsReferences(_ context.Context, repository fs.FS) (Files, error) {
 	files := Files{}
 	for path, defaults := range map[string]config.Checker{
 		"docs/configuration.md":       relay.DefaultConfig(),
-		"docs/sampler-reference.md":             sampler.DefaultConfig(),
+		"docs/sampler-reference.md":   sampler.DefaultConfig(),
 		"docs/generator-reference.md": generator.DefaultConfig(),
 	} {
 		page, err := fs.ReadFile(repository, path)

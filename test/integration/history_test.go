@@ -81,9 +81,10 @@ func TestTheHistoryOutlivesItsReplicasAndSaysWhoWaitedAndWhy(t *testing.T) {
 		assert.InEpsilon(t, seconds, longest.GetWaitSeconds(), 0.25, h.GetVerdict())
 	}
 	assert.Contains(t, relay.Steer("history", "acme"), "because a rule held it (paused)")
-	assert.Contains(t, relay.Steer("history", "stalled", "--at", stalledAt.Format(time.RFC3339), "--span", "1m"), r.Workers)
+	then, before := stalledAt.Format(time.RFC3339), stalledAt.Add(-time.Hour).Format(time.RFC3339)
+	assert.Contains(t, relay.Steer("history", "stalled", "--at", then, "--span", "1m"), r.Workers)
 	assert.Contains(t, relay.Steer("history", "nobody"), `No producer or tenant called "nobody" waited`)
-	assert.Contains(t, relay.Steer("history", "acme", "--at", stalledAt.Add(-time.Hour).Format(time.RFC3339)), "no figures")
+	assert.Contains(t, relay.Steer("history", "acme", "--at", before), "no figures")
 	all := relay.Steer("history")
 	t.Log(all)
 	for _, line := range []string{

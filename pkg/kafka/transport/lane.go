@@ -61,8 +61,8 @@ func NewLane(life context.Context, settings Settings) *Lane {
 type Exchange struct {
 	Requests []kmsg.Request
 	// Reserve, if set, is told an answer's size before the answer is read, and may wait for memory. It may return that
-	// many bytes to read the answer into, which the response then points into. After an error they may still be written.
-	// It is for a single request, on a connection that has no other user.
+	// many bytes to read the answer into, which the response then points into. After an error they may still be
+	// written. It is for a single request, on a connection that has no other user.
 	Reserve func(bytes int) (memory []byte, _ error)
 }
 

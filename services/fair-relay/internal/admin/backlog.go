@@ -71,7 +71,8 @@ func (s *Server) backlog(ctx context.Context, query url.Values) (sum backlog, er
 		reads[topic.GetName()] = slices.Contains(topic.GetGroups(), sum.Group)
 	}
 	for _, p := range status.GetPartitions() {
-		if !reads[p.GetTopic()] || pipeline.IsBypassed(p.GetState()) && len(reads) > 1 { // one topic's cutover mustn't hide the others
+		// One topic's cutover mustn't hide the others.
+		if !reads[p.GetTopic()] || pipeline.IsBypassed(p.GetState()) && len(reads) > 1 {
 			continue
 		}
 		i := slices.IndexFunc(p.GetRunnable(), func(r *relayv1.Runnable) bool { return r.GetGroup() == sum.Group })

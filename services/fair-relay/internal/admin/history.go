@@ -23,7 +23,7 @@ func (s *Server) GetHistory(ctx context.Context, req *relayv1.GetHistoryRequest)
 	}
 	switch {
 	case from.After(time.Now()):
-		return nil, invalid("that time is yet to come; the relay's clock says %s", time.Now().UTC().Format(time.RFC3339))
+		return nil, invalid("that time is yet to come; the relay has %s", time.Now().UTC().Format(time.RFC3339))
 	case !from.Before(to):
 		return nil, invalid("the time must end after it begins")
 	case to.Sub(from) > longestSpan || from.Unix() < 0:

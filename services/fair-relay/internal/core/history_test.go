@@ -115,7 +115,8 @@ func TestTheHistoryBlamesAFloodOnItself(t *testing.T) {
 		h := w.ask(nil)
 		assert.Contains(t, h.GetVerdict(), `producer "big" waited longest`)
 		require.Len(t, h.GetEvents(), 1)
-		assert.Regexp(t, `^producer "big" flooded for .*, with up to (59|60),\d+ records waiting$`, h.GetEvents()[0].GetText())
+		assert.Regexp(t, `^producer "big" flooded for .*, with up to (59|60),\d+ records waiting$`,
+			h.GetEvents()[0].GetText())
 
 		big := w.ask(new("big"))
 		requireTold(t, big, relayv1.Cause_CAUSE_OWN_BACKLOG, big.GetTo().AsTime().Sub(w.Clock()).Seconds()+140)

@@ -9,7 +9,7 @@ import (
 	"github.com/fairway/fairway/services/fair-relay/internal/pacer"
 )
 
-// A group counts as stalled once it is so many seconds late with a commit. Status waits longer, since it raises an alarm.
+// A group counts as stalled once it is so many seconds late with a commit. Status, which alarms, waits longer.
 const lateCommit = 2
 
 // Waits says who waits at one moment, how long and why. It is far smaller than a View, since one is taken all day long.

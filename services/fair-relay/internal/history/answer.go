@@ -38,7 +38,8 @@ func NewAnswer(from, to time.Time, name *string) *Answer {
 func (a *Answer) Add(in *storagev1.HistoryInterval) {
 	start := in.GetStart()
 	place := (start - a.from) / intervalSeconds
-	if start < a.from || place >= int64(len(a.moments)) || start <= a.latest[in.GetReplica()] { // a retry wrote it twice
+	isRepeat := start <= a.latest[in.GetReplica()] // a retry may write it twice
+	if isRepeat || start < a.from || place >= int64(len(a.moments)) {
 		return
 	}
 	if a.latest[in.GetReplica()] = start; start > a.reached {
@@ -77,7 +78,8 @@ func (a *Answer) Finish() *relayv1.GetHistoryResponse {
 		StepSeconds: int32(int64(perPoint) * intervalSeconds), Found: len(a.own.finish()) > 0,
 	}
 	for moments := range slices.Chunk(a.moments, perPoint) {
-		resp.Points = append(resp.Points, pointOf(a.from+int64(len(resp.GetPoints()))*int64(resp.GetStepSeconds()), moments))
+		start := a.from + int64(len(resp.GetPoints()))*int64(resp.GetStepSeconds())
+		resp.Points = append(resp.Points, pointOf(start, moments))
 	}
 
 	shown := &a.everyone

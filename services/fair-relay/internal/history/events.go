@@ -74,7 +74,8 @@ func takeover(now time.Time, address string, before, after map[stream.Partition]
 	}
 	return &relayv1.HistoryEvent{
 		At: timestamppb.New(now), Kind: relayv1.EventKind_EVENT_KIND_TAKEOVER,
-		Text: fmt.Sprintf("the replica at %s took over %s of %s", address, english.Plural(len(taken), "partition", ""), of),
+		Text: fmt.Sprintf("the replica at %s took over %s of %s",
+			address, english.Plural(len(taken), "partition", ""), of),
 	}
 }
 
@@ -88,7 +89,8 @@ func (all *events) add(more ...*relayv1.HistoryEvent) {
 	const apart = 2 * time.Second // the replicas' clocks, and their reads of the control topic
 	for _, event := range more {
 		isSame := func(other *relayv1.HistoryEvent) bool {
-			return other.GetText() == event.GetText() && other.GetAt().AsTime().Sub(event.GetAt().AsTime()).Abs() < apart
+			return other.GetText() == event.GetText() &&
+				other.GetAt().AsTime().Sub(event.GetAt().AsTime()).Abs() < apart
 		}
 		if !slices.ContainsFunc(all.kept, isSame) {
 			all.kept = append(all.kept, event)

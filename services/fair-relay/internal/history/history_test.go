@@ -27,7 +27,9 @@ const (
 )
 
 func waiting(name string, seconds float64, cause relayv1.Cause) figures.Wait {
-	return figures.Wait{Name: name, Tenant: name, Seconds: seconds, Cause: cause, Backlog: 10, UnderShare: cause == busy}
+	return figures.Wait{
+		Name: name, Tenant: name, Seconds: seconds, Cause: cause, Backlog: 10, UnderShare: cause == busy,
+	}
 }
 
 // record returns the interval with that number, of one look.
@@ -56,7 +58,8 @@ func TestWhoeverIsLeftOutHasABoundAndVictimsArentCrowdedOut(t *testing.T) {
 		}
 		in := record(&Recorder{}, 0, append([]figures.Wait(nil), waits...)...)
 		require.LessOrEqual(t, proto.Size(in), roomFor(2)+10)
-		assert.Contains(t, ask(new("acme"), 1, in).GetVerdict(), `"acme" waited up to 44s, because the consumers were busy`)
+		assert.Contains(t, ask(new("acme"), 1, in).GetVerdict(),
+			`"acme" waited up to 44s, because the consumers were busy`)
 		for _, w := range waits[1:100] {
 			if h := ask(&w.Name, 1, in); h.GetFound() {
 				assert.InEpsilon(t, w.Seconds, h.GetSpells()[0].GetWaitSeconds(), 1e-6)
@@ -91,7 +94,8 @@ func TestATimeWithoutFiguresIsntCalledGood(t *testing.T) {
 	var r Recorder
 	assert.Equal(t, `No producer or tenant called "a" waited as long as 2s.`,
 		ask(new("a"), 1, record(&r, 0, waiting("a", 1, busy))).GetVerdict())
-	assert.Contains(t, ask(new("a"), 4, record(&r, 0), record(&r, 3)).GetVerdict(), "For up to 20s of that time no replica")
+	assert.Contains(t, ask(new("a"), 4, record(&r, 0), record(&r, 3)).GetVerdict(),
+		"For up to 20s of that time no replica")
 	assert.Contains(t, ask(new("a"), 4).GetVerdict(), "There are no figures")
 }
 

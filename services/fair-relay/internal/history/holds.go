@@ -29,7 +29,7 @@ func (all holds) follow(now time.Time, r row) hold {
 	if r.Cause != relayv1.Cause_CAUSE_OWN_BACKLOG && r.Cause != relayv1.Cause_CAUSE_BUSY_CONSUMER {
 		return hold{cause: r.Cause, by: r.By, seenAt: now, before: h.before, added: r.Seconds - h.before}
 	}
-	// A wait is shown for a few seconds after its record has left, and the hold lasted for part of a look's time longer.
+	// A wait is shown for a few seconds after its record has left, and the hold lasted a little longer than was seen.
 	satThrough := now.Sub(h.seenAt).Seconds() < r.Seconds+core.MeterSpan
 	if !satThrough || h.added+core.MeterSpan < r.Seconds/2 {
 		return hold{before: r.Seconds}

@@ -83,7 +83,9 @@ func mostNoteworthy[T interface{ rank() (int, float64) }](all []T, most int) (fi
 		lines[line] = append(lines[line], entry{place: i, seconds: seconds})
 	}
 	for _, line := range lines {
-		slices.SortFunc(line, func(a, b entry) int { return cmp.Or(cmp.Compare(b.seconds, a.seconds), a.place-b.place) })
+		slices.SortFunc(line, func(a, b entry) int {
+			return cmp.Or(cmp.Compare(b.seconds, a.seconds), a.place-b.place)
+		})
 	}
 	ordered := make([]T, 0, len(all))
 	for turn := 0; len(ordered) < len(all); turn++ {

@@ -22,7 +22,8 @@ type moment struct {
 func (m *moment) add(in *storagev1.HistoryInterval, own *storagev1.HistoryRow) {
 	m.partitions, m.covered = max(m.partitions, in.GetPartitions()), m.covered+in.GetCovered()
 	m.wait, m.underShare = max(m.wait, in.GetWaitSeconds()), max(m.underShare, in.GetUnderShareSeconds())
-	m.backlog, m.in, m.out, m.load = m.backlog+in.GetBacklog(), m.in+in.GetInRate(), m.out+in.GetOutRate(), m.load+in.GetLoad()
+	m.backlog, m.load = m.backlog+in.GetBacklog(), m.load+in.GetLoad()
+	m.in, m.out = m.in+in.GetInRate(), m.out+in.GetOutRate()
 	if own != nil {
 		m.ownBacklog, m.ownWait = m.ownBacklog+own.GetBacklog(), max(m.ownWait, own.GetWaitSeconds())
 		m.ownLoad, m.comparedLoad = m.ownLoad+own.GetLoad(), m.comparedLoad+in.GetLoad()

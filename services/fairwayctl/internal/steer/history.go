@@ -17,13 +17,14 @@ import (
 
 func historyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "history [NAME]", Short: "Show who waited in the last day, how long and why", Args: cobra.MaximumNArgs(1),
+		Use: "history [NAME]", Short: "Show who waited in the last day, how long and why",
+		Args: cobra.MaximumNArgs(1),
 		Long: "Shows the waits of two seconds or more with their causes, and the floods, rule changes and takeovers.\n" +
 			"NAME is a producer's or a tenant's. Times are this machine's.",
 		Example: "  fairwayctl history acme --at 08:46\n  fairwayctl history --span 24h",
 	}
-	at := cmd.Flags().String("at", "", "look around this `time`, such as 08:46 or '2027-01-04 08:46', and not up to now")
-	span := cmd.Flags().Duration("span", 0, "how much `time` to look at; by default an hour, or five minutes with --at")
+	at := cmd.Flags().String("at", "", "look around this `time`, such as 08:46 or '2027-01-04 08:46'")
+	span := cmd.Flags().Duration("span", 0, "how much `time` to look at: an hour if unset, or 5m with --at")
 	attach(cmd, func(ctx context.Context, s *session, args []string) error {
 		req, err := historyRequest(time.Now(), *at, *span)
 		if err != nil {
@@ -61,7 +62,8 @@ func historyRequest(now time.Time, at string, span time.Duration) (*relayv1.GetH
 // parseTime takes a time of day for the last one that has begun, and a minute for its middle.
 func parseTime(now time.Time, text string) (time.Time, error) {
 	for _, layout := range []string{
-		"15:04", time.TimeOnly, "2006-01-02 15:04", time.DateTime, "2006-01-02T15:04", "2006-01-02T15:04:05", time.RFC3339,
+		"15:04", time.TimeOnly, "2006-01-02 15:04", time.DateTime, "2006-01-02T15:04", "2006-01-02T15:04:05",
+		time.RFC3339,
 	} {
 		t, err := time.ParseInLocation(layout, strings.ToUpper(strings.TrimSpace(text)), now.Location())
 		if err != nil {
@@ -77,7 +79,8 @@ func parseTime(now time.Time, text string) (time.Time, error) {
 		}
 		return t, nil
 	}
-	return time.Time{}, fmt.Errorf("--at: %q isn't a time such as 08:46, '2027-01-04 08:46' or 2027-01-04T08:46:00Z", text)
+	return time.Time{}, fmt.Errorf("--at: %q isn't a time such as 08:46, '2027-01-04 08:46' or 2027-01-04T08:46:00Z",
+		text)
 }
 
 func showHistory(out io.Writer, h *relayv1.GetHistoryResponse, isNamed bool) {

@@ -5,8 +5,8 @@ import "time"
 // A window may have no place for a cell: its type is on more partitions than its cap, a budget has more cells than
 // places, or its partition comes late. Its weight must still be carried by a kept record of the same partition and
 // minute. So an over-cap type's last cell with a place stays open, and gathers those after it that have none. Where the
-// minute begins with some that have none, they gather for the first that does. Only if the whole minute has no place are
-// they sampled on the clock, which is slow. A cell under the cap gathers nothing, since it must keep all its own records.
+// minute begins with some that have none, they gather for the first that does. Only if the whole minute has no place
+// are they sampled on the clock, which is slow. A cell under the cap gathers nothing: it must keep all its own records.
 
 // A gathering waits this long for the next window of its type.
 const gatheringWait = 1250 * time.Millisecond
