@@ -22,3 +22,11 @@ func tuneGC() {
 	debug.SetGCPercent(int(max(50, min(400, 100*gcHeadroom/(live[0].Value.Uint64()+1)))))
 	runtime.AddCleanup(new([32]byte), func(struct{}) { tuneGC() }, struct{}{})
 }
+
+// keepWithin has the collector run sooner as the process nears a budget, unless the user has set GOMEMLIMIT.
+func keepWithin(budget int64) {
+	const outsideTheHeap = 56 << 20 // the program's own pages, and what is allocated while a collection runs
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(budget - outsideTheHeap)
+	}
+}

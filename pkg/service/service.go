@@ -70,6 +70,11 @@ type Program interface {
 	Run(ctx context.Context, env Env) error
 }
 
+// Bounded is for a Program that promises a limit on its process's memory.
+type Bounded interface {
+	MemoryBudget() (bytes int64)
+}
+
 // example takes the program's name, which is also that of its example config.
 const example = `  %[1]s --config deploy/examples/%[1]s.yaml --validate
   FAIRWAY_KAFKA_BROKERS=kafka-0:9092 %[1]s --config deploy/examples/%[1]s.yaml`
@@ -103,6 +108,9 @@ func Command(name, short string, program Program) *cobra.Command {
 
 func run(cmd *cobra.Command, program Program, file string) error {
 	tuneGC()
+	if bounded, is := program.(Bounded); is {
+		keepWithin(bounded.MemoryBudget())
+	}
 	httpSettings, logSettings := program.Common()
 	log, err := logSettings.open(cmd.OutOrStdout(), cmd.ErrOrStderr())
 	if err != nil {

@@ -47,6 +47,9 @@ func (g *membership) startClaim(ctx context.Context, partition stream.Partition)
 // Publish has the group's offset committed soon.
 func (c *Claim) Publish(commit kafka.Commit) { c.offset.Store(&commit) }
 
+// Hurry has that done sooner, for a relay upstream, which goes by the commits.
+func (c *Claim) Hurry() { wait.Signal(c.membership.hurried) }
+
 // Commit commits the group's offset now.
 func (c *Claim) Commit(ctx context.Context, commit kafka.Commit) error {
 	return c.viaMember(ctx, &commit)

@@ -24,6 +24,8 @@ const (
 	Health            = "group"
 	heartbeatInterval = 500 * time.Millisecond
 	leaveTimeout      = 3 * time.Second
+	// Offsets are committed with each heartbeat, or this long after a claim has asked to hurry.
+	quickCommit = 100 * time.Millisecond
 )
 
 // A Group says which topics' partitions are shared out, and what is done with one.
@@ -47,6 +49,7 @@ type membership struct {
 	claims    map[stream.Partition]*Claim
 	committed map[stream.Partition]kafka.Commit
 	requests  chan memberRequest
+	hurried   chan struct{}
 	working   atomic.Int32 // claims that aren't done
 }
 
@@ -65,7 +68,7 @@ func (group Group) Run(ctx context.Context) {
 	g := &membership{
 		Group: group, member: group.Cluster.Member(memberCtx, group.Name),
 		claims: map[stream.Partition]*Claim{}, committed: map[stream.Partition]kafka.Commit{},
-		requests: make(chan memberRequest),
+		requests: make(chan memberRequest), hurried: make(chan struct{}, 1),
 	}
 	go func() {
 		<-ctx.Done()
@@ -120,10 +123,16 @@ func (g *membership) serve(ctx context.Context) {
 }
 
 func (g *membership) answerUntil(ctx context.Context, tick <-chan time.Time) bool {
-	for {
+	var soon <-chan time.Time
+	for hurried := g.hurried; ; {
 		select {
 		case req := <-g.requests:
 			g.answer(req)
+		case <-hurried:
+			hurried, soon = nil, time.After(quickCommit)
+		case <-soon:
+			hurried, soon = g.hurried, nil
+			g.commitOffsets()
 		case <-tick:
 			return true
 		case <-ctx.Done():

@@ -17,7 +17,10 @@ type groupPosition struct{ low, read int64 }
 
 // PublishRead tells a relay upstream that the service has taken in every record below an offset, and is ready for
 // more. It can be called from any goroutine.
-func (o *Owner) PublishRead(offset int64) { o.publish(groupPosition{read: offset}) }
+func (o *Owner) PublishRead(offset int64) {
+	o.publish(groupPosition{read: offset})
+	o.assignment.claim.Hurry()
+}
 
 // publish raises the parts of the position that are set.
 func (o *Owner) publish(m groupPosition) {

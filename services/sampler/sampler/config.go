@@ -142,6 +142,9 @@ func (c *Config) asksOnly() bool {
 // Common implements service.Program.
 func (c *Config) Common() (service.HTTP, service.Log) { return c.HTTP, c.Log }
 
+// MemoryBudget implements service.Bounded. It also covers the records on their way from and to Kafka.
+func (c *Config) MemoryBudget() int64 { return 2*int64(c.Limits.Memory) + 200<<20 }
+
 // Summary implements service.Program. It has the names that ACLs are needed for.
 func (c *Config) Summary() string {
 	var s strings.Builder
