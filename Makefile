@@ -10,16 +10,15 @@ WORKERS ?= $(shell getconf _NPROCESSORS_ONLN)
 IMAGE ?= localhost/fairway:dev
 RELEASED = da154de
 
-# The race detector needs cgo, which Go turns off when it finds no C compiler.
-RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-X github.com/fairway/fairway/pkg/service.version=$(VERSION)'
 PACKAGES = ./... ./test/...
+EMBEDDED = -count 1 -parallel 8 ./... ./test/checker ./test/clients/timeline ./test/generated ./test/integration
 BENCH = go test ./test/bench -run '^$$' -benchtime 1x -timeout 120m -bench
 E2E = go test -count 1 -parallel 4 -timeout 30m -v ./test/e2e -image '$(IMAGE)' -old-image '$(OLD_IMAGE)' -host '$(HOST_IP)' -context
 SIMULATE = go run ./test/cmd/repeatable test -vet=off -count 1 ./test/simulation
 KIND = go run sigs.k8s.io/kind@v0.33.0
 
-.PHONY: help build dist demo test days simulate integration jobs chaos chaos-lone kafka bench bench-clients bench-fairness bench-runtime bench-spool bench-generator bench-sampler bench-steering bench-topics bench-preview fuzz lint generate
+.PHONY: help build dist demo test test-long days simulate integration jobs chaos chaos-lone kafka bench bench-clients bench-fairness bench-runtime bench-spool bench-generator bench-sampler bench-steering bench-topics bench-preview fuzz lint generate
 .PHONY: image chart kind-up kind-down e2e platforms
 
 help: ## List these commands
@@ -42,9 +41,12 @@ demo: build ## Watch two small producers overtake a dump (needs only Go)
 	@bin/fairwayctl demo
 
 test: ## Run the quick tests, on embedded servers (needs only Go)
-	go test $(RACE) -count 1 -parallel 8 ./... ./test/checker ./test/clients/timeline ./test/generated ./test/integration
-	$(if $(RACE),go test -count 1 ./services/fair-relay/internal/core ./services/fair-relay/preview) # their scenes are left out under the race detector
+	go test -short $(EMBEDDED)
 	$(SIMULATE)
+
+test-long: ## Run those under the race detector, and play the pacer's scenes and random days (needs a C compiler)
+	CGO_ENABLED=1 go test -race $(EMBEDDED)
+	go test -count 1 ./services/fair-relay/internal/core # its scenes are left out under the race detector
 
 days: ## Play 200 random days of each kind through the relay's core, beside an ideal fair queue (SEED= picks them)
 	go test -count 1 -timeout 60m -v ./services/fair-relay/internal/core -run RandomDays -days 200 -first-day $(SEED)00000 -slack 0

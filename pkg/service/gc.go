@@ -10,7 +10,7 @@ import (
 // gcHeadroom is the least that the heap grows by between collections.
 const gcHeadroom = 64 << 20
 
-// tuneGC lets a small heap grow by gcHeadroom and a large one by half. Go's default of doubling
+// tuneGC lets a small heap grow by gcHeadroom and a large one by a quarter. Go's default of doubling
 // collects a small heap fifty times a second during a dump, and doubles a large backlog's tables.
 // It runs again after each collection, and leaves a user's GOGC alone.
 func tuneGC() {
@@ -19,7 +19,7 @@ func tuneGC() {
 	}
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(int(max(50, min(400, 100*gcHeadroom/(live[0].Value.Uint64()+1)))))
+	debug.SetGCPercent(int(max(25, min(400, 100*gcHeadroom/(live[0].Value.Uint64()+1)))))
 	runtime.AddCleanup(new([32]byte), func(struct{}) { tuneGC() }, struct{}{})
 }
 

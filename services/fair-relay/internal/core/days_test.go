@@ -95,6 +95,7 @@ func judgeDays(t *testing.T, kind day.Kind, clients []namedClient, target day.Ta
 }
 
 func TestRandomDaysAreNearTheIdealFairQueue(t *testing.T) {
+	takesMinutes(t)
 	for _, row := range []struct {
 		commits string
 		clients []namedClient

@@ -19,10 +19,19 @@ type measures struct {
 	values map[string][]float64
 }
 
+// takesMinutes leaves a test to `make test-long`.
+func takesMinutes(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("make test-long plays the scenes and the random days")
+	}
+}
+
 // eachSeed plays a scene several times, beside the other scenes, and then has it judged.
 func eachSeed(t *testing.T, name string, play func(seed uint64, f measures), judge func(f measures)) {
 	t.Helper()
 	t.Run(name, func(t *testing.T) {
+		takesMinutes(t)
 		t.Parallel()
 		f := measures{t: t, values: map[string][]float64{}}
 		for seed := range *seeds {

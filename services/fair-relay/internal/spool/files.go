@@ -15,9 +15,13 @@ import (
 	"github.com/fairway/fairway/pkg/disk"
 )
 
+const segmentSuffix = ".seg"
+
+// Where many producers write at once, one producer's turn reads a little of every segment, and opening a file costs
+// three times as much as that read. So the spools share enough open files for 64 GiB, and each can count on a few.
 const (
-	segmentSuffix = ".seg"
-	maxOpenFiles  = 32
+	sharedOpenFiles = 4096
+	ownOpenFiles    = 8
 )
 
 // A segment is a file of blocks, on the disk, in the snapshot, or both. Only the owner that created it appends to it.
@@ -115,7 +119,7 @@ func (fl *files) reader(seg *segment) (disk.File, error) {
 		return f, nil
 	}
 	for other := range fl.readers { // a map's order is random, which makes a fair victim
-		if len(fl.readers) < maxOpenFiles {
+		if len(fl.readers) < ownOpenFiles || fl.store.readers.Load() < sharedOpenFiles {
 			break
 		}
 		fl.closeReader(other)
@@ -123,6 +127,7 @@ func (fl *files) reader(seg *segment) (disk.File, error) {
 	f, err := fl.store.disk.OpenFile(fl.path(seg), os.O_RDONLY)
 	if err == nil {
 		fl.readers[seg] = f
+		fl.store.readers.Add(1)
 	}
 	return f, err
 }
@@ -131,6 +136,7 @@ func (fl *files) closeReader(seg *segment) {
 	if f := fl.readers[seg]; f != nil {
 		_ = f.Close()
 		delete(fl.readers, seg)
+		fl.store.readers.Add(-1)
 	}
 }
 

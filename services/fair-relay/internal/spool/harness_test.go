@@ -9,10 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/fairway/fairway/pkg/disk"
 	"github.com/fairway/fairway/pkg/runtime/ledger"
 	"github.com/fairway/fairway/pkg/stream"
 	storagev1 "github.com/fairway/fairway/proto/fairway/storage/v1"
@@ -36,10 +38,22 @@ func record(offset int64) stream.Record {
 	return r
 }
 
+// A countingDisk counts the files that are opened.
+type countingDisk struct {
+	disk.FS
+	opened atomic.Int64
+}
+
+func (d *countingDisk) OpenFile(path string, flag int) (disk.File, error) {
+	d.opened.Add(1)
+	return d.FS.OpenFile(path, flag)
+}
+
 // A bench is a spool with a source and a ledger around it, as the relay has.
 type bench struct {
 	testing.TB
 	dir   string
+	disk  *countingDisk
 	store *spool.Store
 	id    spool.Identity
 	*spool.Spool
@@ -59,12 +73,12 @@ func newBench(tb testing.TB) *bench { return newLimitedBench(tb, 0) }
 
 func newLimitedBench(tb testing.TB, maxBytes int64) *bench {
 	b := &bench{
-		TB: tb, dir: tb.TempDir(),
+		TB: tb, dir: tb.TempDir(), disk: &countingDisk{FS: disk.Local},
 		id:      spool.Identity{Pipeline: "pipe", SourceID: "id", Partition: 3, Sorting: "by key"},
 		settled: ledger.NewSet(0), last: map[string]int64{}, objects: map[string][]byte{},
 	}
 	var err error
-	b.store, err = spool.OpenStore(b.dir, maxBytes)
+	b.store, err = spool.OpenStoreOn(b.disk, b.dir, maxBytes)
 	require.NoError(b, err)
 	tb.Cleanup(func() { require.NoError(b, b.store.Close()) })
 	b.open()

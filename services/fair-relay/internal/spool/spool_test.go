@@ -95,6 +95,22 @@ func TestRecordsThatLeaveAtOnceNeverTouchTheDisk(t *testing.T) {
 	assert.True(t, b.Stale(time.UnixMilli(1000+30_000)))
 }
 
+func TestProducersThatTakeTurnsOverManySegmentsOpenEachOnce(t *testing.T) {
+	const segments = 60
+	b := newBench(t)
+	for range segments {
+		b.storeTo(b.next + 40)
+		b.open() // which starts a new segment
+	}
+	require.Len(t, b.files(), segments)
+	before := b.disk.opened.Load()
+	for _, name := range producers {
+		b.release(name, int(b.next), int(b.next), func() {})
+	}
+	assert.Zero(t, b.Len())
+	assert.LessOrEqual(t, b.disk.opened.Load()-before, int64(segments))
+}
+
 func TestAReopenedSpoolNeedsNothingFromTheSource(t *testing.T) {
 	b := newBench(t)
 	b.storeTo(1000)

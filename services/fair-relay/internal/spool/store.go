@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -47,6 +48,7 @@ type Store struct {
 	damaged  sync.Map // of blockID: blocks to pass over when a spool is opened again
 	// largeRecords is the memory for the large records that have been taken.
 	largeRecords *semaphore.Weighted
+	readers      atomic.Int32 // files that the spools have open for reading
 
 	mu     sync.Mutex
 	open   map[string]bool  // by folder
