@@ -30,7 +30,7 @@ func (r *replay) doubts(result *Result, o *Options) []string {
 	predicts, measured := r.origin != Unknown, r.origin == Measured
 
 	add(predicts, "The relay's waits come from its real scheduler and a model of the consumers, with quick brokers "+
-		"and CPU to spare. About one figure in six is off by more than 30%, either way.")
+		"and CPU to spare. About one figure in six is off by more than 30%%, either way.")
 	add(!predicts, "The consumers' speed is unknown, so nothing is predicted, and each wait runs until the commit.")
 	add(!predicts && o.Since > 0, "The history wasn't replayed: that needs --job-time.")
 	add(r.origin == Given, "Every job is taken to cost about the same. Tenants whose jobs differ would wait otherwise.")
