@@ -49,7 +49,7 @@ func (r *Recorder) Look(now time.Time, waits *figures.Waits, coverage Coverage) 
 	w.OutRate += float32(waits.Total.Out)
 	w.Load += float32(waits.Total.Load)
 
-	all := append(producers, byTenant(producers)...)
+	all := slices.Concat(producers, byTenant(producers))
 	slow := slices.DeleteFunc(all, func(r row) bool { return r.Seconds < Noteworthy })
 	kept, others := mostNoteworthy(slow, maxRows)
 	w.UnlistedSeconds = max(w.GetUnlistedSeconds(), float32(max(longestOf(others), waits.Unnamed)))

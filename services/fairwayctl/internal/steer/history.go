@@ -19,7 +19,7 @@ func historyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "history [NAME]", Short: "Show who waited in the last day, how long and why",
 		Args: cobra.MaximumNArgs(1),
-		Long: "Shows the waits of two seconds or more with their causes, and the floods, rule changes and takeovers.\n" +
+		Long: "Shows waits of two seconds or more with their causes, and the floods, rule changes and takeovers.\n" +
 			"NAME is a producer's or a tenant's. Times are this machine's.",
 		Example: "  fairwayctl history acme --at 08:46\n  fairwayctl history --span 24h",
 	}
