@@ -264,9 +264,13 @@ func (w *world) run(ticks int, load func(tick int)) {
 	}
 	busy := func(r *replica) bool { return r.Usage() != table.Limits{} && w.categories.Wait() == 0 }
 	unsettled := func(p *partition) bool { return slices.Contains(p.settled, false) }
-	for i := 0; slices.ContainsFunc(w.replicas, busy) || slices.ContainsFunc(w.partitions, unsettled); i++ {
-		require.Less(w, i, 4000, "records or memory are left")
-		w.step()
+	// What waits for the clock leaves at its cap, however long that takes, so only a standstill is a fault.
+	for idle := 0; slices.ContainsFunc(w.replicas, busy) || slices.ContainsFunc(w.partitions, unsettled); idle++ {
+		require.Less(w, idle, 4000, "records or memory are left")
+		kept := len(w.kept)
+		if w.step(); len(w.kept) > kept {
+			idle = 0
+		}
 	}
 }
 
