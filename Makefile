@@ -12,7 +12,7 @@ RELEASED = da154de
 
 BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-X github.com/fairway/fairway/pkg/service.version=$(VERSION)'
 PACKAGES = ./... ./test/...
-EMBEDDED = -count 1 -parallel 8 ./... ./test/checker ./test/clients/timeline ./test/generated ./test/integration
+UNITS = ./... ./test/checker ./test/clients/timeline ./test/generated
 BENCH = go test ./test/bench -run '^$$' -benchtime 1x -timeout 120m -bench
 E2E = go test -count 1 -parallel 4 -timeout 30m -v ./test/e2e -image '$(IMAGE)' -old-image '$(OLD_IMAGE)' -host '$(HOST_IP)' -context
 SIMULATE = go run ./test/cmd/repeatable test -vet=off -count 1 ./test/simulation
@@ -41,11 +41,11 @@ demo: build ## Watch two small producers overtake a dump (needs only Go)
 	@bin/fairwayctl demo
 
 test: ## Run the quick tests, on embedded servers (needs only Go)
-	go test -short $(EMBEDDED)
+	go test -short -count 1 -parallel 8 ./test/integration $(UNITS) # the first mostly waits, so the others run beside it
 	$(SIMULATE)
 
 test-long: ## Run those under the race detector, and play the pacer's scenes and random days (needs a C compiler)
-	CGO_ENABLED=1 go test -race $(EMBEDDED)
+	CGO_ENABLED=1 go test -race -count 1 -parallel 8 $(UNITS) ./test/integration
 	go test -count 1 ./services/fair-relay/internal/core # its scenes are left out under the race detector
 
 days: ## Play 200 random days of each kind through the relay's core, beside an ideal fair queue (SEED= picks them)
