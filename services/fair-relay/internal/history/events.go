@@ -26,8 +26,8 @@ func ruleChanges(now time.Time, before, after *rules.Set) (changes []*relayv1.Hi
 	for _, key := range slices.Sorted(maps.Keys(current)) {
 		if e := current[key]; !proto.Equal(e.GetRule(), old[key].GetRule()) {
 			span := ""
-			if end := e.GetRule().GetExpiresAt(); end != nil {
-				span = fmt.Sprint(" for ", end.AsTime().Sub(e.GetChangedAt().AsTime()).Round(time.Second))
+			if end := e.GetRule().GetExpiresAt(); end != nil { // which was rounded up to a whole second
+				span = fmt.Sprint(" for ", end.AsTime().Sub(e.GetChangedAt().AsTime()).Truncate(time.Second))
 			}
 			note(e.GetChangedAt(), "%s got %s%s, by %s",
 				rules.Describe(e.GetRule()), rules.Summarize(e.GetRule()), span, e.GetChangedBy())
