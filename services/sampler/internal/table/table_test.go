@@ -34,7 +34,7 @@ func TestTheCapHoldsAndTheWeightsAddUpInAnyWindow(t *testing.T) {
 			assert.LessOrEqual(t, peak(w.keptOf(name), window), int(100*window.Seconds()), name)
 		}
 		assert.Greater(t, len(w.keptOf("steady")), 750, "most of the budget is used, with a window of %v", window)
-		assert.Less(t, w.longest, window*3/2+3*tick)
+		assert.LessOrEqual(t, w.longest, window*3/2+3*tick) // time moves in ticks, so a wait can be just that
 	}
 }
 
