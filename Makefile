@@ -13,12 +13,12 @@ RELEASED = da154de
 BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-X github.com/fairway/fairway/pkg/service.version=$(VERSION)'
 PACKAGES = ./... ./test/...
 UNITS = ./... ./test/checker ./test/clients/timeline ./test/generated
-BENCH = go test ./test/bench -run '^$$' -benchtime 1x -timeout 120m -bench
+BENCH = go test ./test/bench -run '^$$' -benchtime 1x -timeout 120m -bench ^Benchmark
 E2E = go test -count 1 -parallel 4 -timeout 30m -v ./test/e2e -image '$(IMAGE)' -old-image '$(OLD_IMAGE)' -host '$(HOST_IP)' -context
 SIMULATE = go run ./test/cmd/repeatable test -vet=off -count 1 ./test/simulation
 KIND = go run sigs.k8s.io/kind@v0.33.0
 
-.PHONY: help build dist demo test test-long days simulate integration jobs chaos chaos-lone kafka bench bench-clients bench-fairness bench-runtime bench-spool bench-generator bench-sampler bench-steering bench-topics bench-preview fuzz lint generate
+.PHONY: help build dist demo test test-long days simulate integration jobs chaos chaos-lone kafka bench bench-clients bench-fairness bench-runtime bench-spool bench-generator bench-sampler bench-steering bench-topics bench-preview bench-commands fuzz lint generate
 .PHONY: image chart kind-up kind-down e2e platforms
 
 help: ## List these commands
@@ -86,34 +86,37 @@ kafka: ## Keep a real broker running on 127.0.0.1:9092 (PORT= changes it)
 	@exec bin/dev/kafka -port $(PORT)
 
 bench: ## Measure the services beside their peers, and as they grow (half an hour)
-	$(BENCH) 'Peers|Growth|Shapes'
+	$(BENCH)'(Peers|Growth|Shapes)'
 
 bench-clients: ## Judge the relay with workers on the common clients (over an hour; SCENES=regexp, TIMELINES=folder)
-	$(BENCH) Clients -scenes '$(value SCENES)' -seed $(SEED) -timelines '$(abspath $(TIMELINES))'
+	$(BENCH)Clients -scenes '$(value SCENES)' -seed $(SEED) -timelines '$(abspath $(TIMELINES))'
 
 bench-fairness: ## Measure waits, shares and takeover on real Kafka (a quarter of an hour)
-	$(BENCH) Fairness
+	$(BENCH)Fairness
 
 bench-runtime: ## Measure the brokers' load beside Kafka Streams, far brokers, 1,000 partitions and hard inputs (half an hour)
-	$(BENCH) Runtime
+	$(BENCH)Runtime
 
 bench-spool: ## Measure memory with ten million records, and a restore with and without a snapshot
-	$(BENCH) Spool
+	$(BENCH)Spool
 
 bench-generator: ## Measure the generator's speed and target rate, and the report beside Flink (a quarter of an hour)
-	$(BENCH) Generator
+	$(BENCH)Generator
 
 bench-sampler: ## Measure each way of sampling, a Redis call for each event, and tail decisions beside the collector (half an hour)
-	$(BENCH) Sampler
+	$(BENCH)Sampler
 
 bench-preview: ## Compare ten days' previews with the real relay, and measure the reading of history (half an hour)
-	$(BENCH) Preview -seed $(SEED)
+	$(BENCH)Preview -seed $(SEED)
 
 bench-steering: ## Measure rate limits, a pause and a purge on three replicas
-	$(BENCH) Steering
+	$(BENCH)Steering
+
+bench-commands: ## Time fairwayctl's commands at a usual size, and at ten times that
+	$(BENCH)Commands
 
 bench-topics: ## Measure a relay with up to 2,000 topics, and a million stale or delayed records (half an hour)
-	$(BENCH) 'Topics|Time'
+	$(BENCH)'(Topics|Time)'
 
 image: ## Build IMAGE with Docker (PLATFORMS=linux/amd64,linux/arm64 builds for both)
 	docker build $(if $(PLATFORMS),--platform $(PLATFORMS)) --build-arg VERSION=$(VERSION) --tag $(IMAGE) .

@@ -52,6 +52,7 @@ func drawPeers(page string, out io.Writer) error {
 
 	p := plot.New()
 	p.NominalY(names...)
+	p.Y.Label.Text = " "        // a margin
 	p.Y.Padding = vg.Inch * 0.7 // a browser may use a wider font than the one measured
 	p.Legend.Padding, p.Legend.XOffs, p.Legend.ThumbnailWidth = 4, -40, 30
 	p.Add(plotter.NewGrid())
