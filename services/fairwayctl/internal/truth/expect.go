@@ -19,6 +19,8 @@ type Expectation struct {
 	Windows map[Window]*Expected
 	// SafeDelay is enough for the job to drop nothing.
 	SafeDelay Milliseconds
+	// Duplicates is the number of events that were sent twice.
+	Duplicates int64
 
 	job       Job
 	finalTime int64 // that the job reaches in every partition
@@ -62,7 +64,10 @@ func (e *Expected) AllowsSum(sum float64) bool {
 }
 
 func (t *Tally) newExpectation(job Job) *Expectation {
-	return &Expectation{Windows: map[Window]*Expected{}, finalTime: t.FinalTime(), job: job}
+	return &Expectation{
+		Windows: make(map[Window]*Expected, len(t.Windows)), Duplicates: t.Duplicates,
+		finalTime: t.FinalTime(), job: job,
+	}
 }
 
 // window returns a window's entry, which closes no earlier than end.
@@ -98,8 +103,8 @@ type timed struct {
 }
 
 // byGroup returns the records that a job counts, in the order of their times.
-func byGroup(engine Engine, job Job) map[string][]timed {
-	groups := map[string][]timed{}
+func (t *Tally) byGroup(engine Engine, job Job) map[string][]timed {
+	groups := make(map[string][]timed, len(t.Windows)) // there are no more, and a map of millions is slow to grow
 	for a, now := range engine {
 		if job.CountsDuplicates || !a.Duplicate {
 			groups[a.Window.Group] = append(groups[a.Window.Group], timed{at: a.Happened, now: now, amount: a.Amount})

@@ -15,12 +15,13 @@ type Join struct {
 // two topics, so all that it may lose are optional.
 func (t *Tally) Join(job Job, j Join) *Expectation {
 	x := t.newExpectation(job)
-	x.finalTime = min(x.finalTime, j.Other.FinalTime())
-	others := byGroup(j.Other.beside(t), job)
-	for group, records := range byGroup(t.beside(j.Other), job) {
+	x.finalTime, x.Duplicates = min(x.finalTime, j.Other.FinalTime()), x.Duplicates+j.Other.Duplicates
+	others := j.Other.byGroup(j.Other.beside(t), job)
+	for group, records := range t.byGroup(t.beside(j.Other), job) {
+		candidates := others[group]
 		for _, r := range records {
-			first, end := between(others[group], r.at-j.Before, r.at+j.After)
-			for _, other := range others[group][first:end] {
+			first, end := between(candidates, r.at-j.Before, r.at+j.After)
+			for _, other := range candidates[first:end] {
 				// Flink drops a record that is behind the watermark. Streams keeps each for the window's whole width.
 				overdue := max(r.lateness(), other.lateness())
 				if !job.IsFlink {
@@ -29,7 +30,7 @@ func (t *Tally) Join(job Job, j Join) *Expectation {
 				x.window(Window{Group: group}, 0).add(r.amount, x.isLate(overdue))
 			}
 			if j.Left {
-				x.unmatched(group, r, others[group][first:end], r.at+j.After)
+				x.unmatched(group, r, candidates[first:end], r.at+j.After)
 			}
 		}
 	}

@@ -25,7 +25,7 @@ func (t *Tally) Hopping(job Job, slide int64) *Expectation {
 // neighbour, so a dropped record's effect spreads in ways that depend on its caches.
 func (t *Tally) Sliding(job Job, size int64) *Expectation {
 	x := t.newExpectation(job)
-	for group, records := range byGroup(t.Streams, job) {
+	for group, records := range t.byGroup(t.Streams, job) {
 		sums := runningSums(records)
 		for _, r := range records {
 			x.isLate(r.now - r.at - 1)
@@ -61,7 +61,7 @@ func runningSums(records []timed) []runningSum {
 // It starts at the first of them.
 func (t *Tally) SessionWindows(job Job, gap int64) *Expectation {
 	x := t.newExpectation(job)
-	for group, records := range byGroup(t.Streams, job) {
+	for group, records := range t.byGroup(t.Streams, job) {
 		var start, previous int64
 		for i, r := range records {
 			if i == 0 || r.at-previous > gap {

@@ -146,7 +146,7 @@ func (o *options) run(cmd *cobra.Command) error {
 
 	var result *outcome
 	for deadline := time.Now().Add(o.wait); ; {
-		results, err := o.readResults(ctx, connection, cmd.InOrStdin())
+		results, err := o.readResults(ctx, connection, cmd.InOrStdin(), len(expected.Windows))
 		mayWait := time.Now().Before(deadline)
 		if err != nil && (!mayWait || !kafka.IsRetriable(err)) { // the job may have yet to create its topic
 			return err

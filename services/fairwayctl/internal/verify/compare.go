@@ -96,7 +96,8 @@ func (o *options) finalResults(x *truth.Expectation, r *results) map[truth.Windo
 		if o.By == "" {
 			window.Group = ""
 		}
-		got[window] = truth.Count{Records: got[window].Records + last.Records, Sum: got[window].Sum + last.Sum}
+		before := got[window]
+		got[window] = truth.Count{Records: before.Records + last.Records, Sum: before.Sum + last.Sum}
 	}
 	return got
 }
@@ -131,7 +132,7 @@ func (o *options) hint(expect expectFunc, x *truth.Expectation, r *results, out 
 	}
 	other := o.Job
 	other.CountsDuplicates = !other.CountsDuplicates
-	passesOtherwise := o.compare(expect(other), r).Passed
+	passesOtherwise := x.Duplicates > 0 && o.compare(expect(other), r).Passed
 	onlyMissing := !slices.ContainsFunc(out.Differences, func(d difference) bool {
 		return d.Got != nil || o.isJoin() && !d.Unmatched
 	})

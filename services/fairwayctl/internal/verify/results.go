@@ -42,11 +42,11 @@ func (r result) precedes(other result) bool {
 	return r.timestamp <= other.timestamp
 }
 
-func (o *options) readResults(ctx context.Context, c *truth.Connection, stdin io.Reader) (*results, error) {
-	r := &results{options: o, last: map[truth.Window]result{}}
+func (o *options) readResults(ctx context.Context, c *truth.Connection, in io.Reader, expected int) (*results, error) {
+	r := &results{options: o, last: make(map[truth.Window]result, expected)}
 	var err error
 	if o.resultsFile != "" {
-		err = r.readFile(stdin)
+		err = r.readFile(in)
 	} else {
 		_, err = c.ReadTopic(o.resultsTopic, func(partition int32, record *stream.Record) error {
 			return r.addRecord(ctx, c, partition, record)
