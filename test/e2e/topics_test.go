@@ -25,7 +25,8 @@ func (p *pipeline) addsTopics(t *testing.T) {
 		p.mail = append(p.mail, topic)
 	}
 	add("mail.eu")
-	p.upgrade(t, "relay.config.pipelines[0].topic=mail.*,relay.config.pipelines[0].consumerGroups={mailers}")
+	p.upgrade(t, "relay.config.source.topic=events,"+ // the chart's default, which holds only for a single topic
+		"relay.config.pipelines[0].topic=mail.*,relay.config.pipelines[0].consumerGroups={mailers}")
 	add("mail.us")
 	p.awaitSpread(t, 1)
 	p.mailers = p.mail[0].Consume(rig.ConsumerOptions{Rate: 300, Also: p.mail[1:]})
