@@ -104,8 +104,7 @@ func (p *performance) act(ctx context.Context, v view) error {
 	defer cancel()
 	relaying, stop := context.WithCancel(ctx)
 	parts, relaying := errgroup.WithContext(relaying)
-	env := newEnv()
-	parts.Go(func() error { return p.relay.Run(relaying, env) })
+	env := p.startRelay(relaying, parts)
 	parts.Go(func() error {
 		defer stop()
 		if err := until(relaying, func() bool { return env.Health.Err() == nil }); err != nil {
@@ -125,16 +124,24 @@ func (p *performance) act(ctx context.Context, v view) error {
 	return p.compareCounts(ctx, v.out)
 }
 
-// keep starts the relay again, with its status page, until ctx ends.
-func (p *performance) keep(ctx context.Context, out io.Writer) error {
+// startRelay has the relay and its status page run as one of the parts.
+func (p *performance) startRelay(ctx context.Context, parts *errgroup.Group) service.Env {
 	env := newEnv()
 	stop, err := p.relay.HTTP.Serve(ctx, &env)
-	if err != nil {
-		return err
-	}
-	defer stop()
+	parts.Go(func() error {
+		if err != nil {
+			return err
+		}
+		defer stop()
+		return p.relay.Run(ctx, env)
+	})
+	return env
+}
+
+// keep starts the relay again, until ctx ends.
+func (p *performance) keep(ctx context.Context, out io.Writer) error {
 	parts, ctx := errgroup.WithContext(ctx)
-	parts.Go(func() error { return p.relay.Run(ctx, env) })
+	env := p.startRelay(ctx, parts)
 	parts.Go(func() error { return p.fair.run(ctx, p.producers.brokers) })
 	parts.Go(func() error { return p.producers.trickle(ctx) })
 	if until(ctx, func() bool { return env.Health.Err() == nil }) == nil {
