@@ -72,6 +72,7 @@ func (p *pipeline) run(t *testing.T) {
 		{"scale the relay and the sampler", p.scales},
 		{"records flow through every service", p.flows},
 		{"thin producers overtake a dump", p.overtakes},
+		{"a pause that holds up another producer is seen", p.holdsUp},
 		{"the rate follows the generator's replicas", p.scalesTheGenerator},
 		{"a relay that loses its volume restores from S3", p.restores},
 		{"add more topics under load", p.addsTopics},
@@ -129,10 +130,10 @@ func newPipeline(t *testing.T, n namespace, servers servers) *pipeline {
 }
 
 // record returns a stamped record, whose type for the sampler is its producer's first letters.
-func (p *pipeline) record(producer string, partition int32) *kgo.Record {
-	return p.Record(producer, partition, func(record *kgo.Record) {
+func (p *pipeline) record(producer string, partition int32, changes ...func(*kgo.Record)) *kgo.Record {
+	return p.Record(producer, partition, append(changes, func(record *kgo.Record) {
 		record.Headers = append(record.Headers, kgo.RecordHeader{Key: "type", Value: []byte(producer[:4])})
-	})
+	})...)
 }
 
 // sendToAll sends a record to each partition.

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 	corev1 "k8s.io/api/core/v1"
 )
 
@@ -34,7 +35,7 @@ var (
 )
 
 // fault says what is wrong with a query over the whole run, and with the labels that its text shows. An alert's
-// query may rightly have no result, so its labels are looked for in its first series.
+// query may rightly have no result, so its labels are looked for in the first metric that it names.
 func (p prometheus) fault(t *testing.T, query, text string, isAlert bool) error {
 	var labelled []model.LabelSet
 	for i, match := range selector.FindAllString(query, -1) {
@@ -61,11 +62,26 @@ func (p prometheus) fault(t *testing.T, query, text string, isAlert bool) error 
 		return fmt.Errorf("%s has no result", query)
 	}
 	for _, label := range labelInText.FindAllStringSubmatch(text, -1) {
-		if labelled[0][model.LabelName(label[1])] == "" {
+		// Not each series has it, since the run begins with the last release.
+		if !slices.ContainsFunc(labelled, func(s model.LabelSet) bool { return s[model.LabelName(label[1])] != "" }) {
 			return fmt.Errorf("%s has no label %s", query, label[1])
 		}
 	}
 	return nil
+}
+
+// holdsUp makes the series that names a paused producer, which is there only while another waits for its keys.
+func (p *pipeline) holdsUp(t *testing.T) {
+	steer := func(command string) {
+		_, err := output(p.fairwayctl(command, "importer"))
+		require.NoError(t, err)
+	}
+	steer("pause")
+	p.SendEach(2, func(i int) *kgo.Record {
+		return p.record([]string{"importer", "follower"}[i], 0, func(r *kgo.Record) { r.Key = []byte("shared") })
+	})
+	p.prometheus.await(t, `fairway_relay_held_up_producers{root="importer"} > 0`)
+	steer("resume")
 }
 
 // checkQueries runs every query of the dashboards that the release ships, and of the alerts.
