@@ -19,14 +19,14 @@ func (t *take) setUpTopics(n int, partitions int32) (targets []string) {
 		t.Create(topic.Source, partitions)
 		t.Topics, targets = append(t.Topics, topic.Source), append(targets, topic.Target)
 	}
-	t.relays = startOn(t.Rig, 2, n*int(partitions), t.Topics...)
+	t.relays = startOn(t.Rig, n*int(partitions), t.Topics...)
 	t.mark("the relays are at work")
 	return targets
 }
 
-// startOn starts replicas of a relay with these topics or patterns, and waits until they share the partitions.
-func startOn(r *rig.Rig, replicas, partitions int, topics ...string) (relays []*rig.Relay) {
-	for range replicas {
+// startOn starts two replicas of a relay with these topics or patterns, and waits until they share the partitions.
+func startOn(r *rig.Rig, partitions int, topics ...string) (relays []*rig.Relay) {
+	for range 2 {
 		relays = append(relays, r.NewRelayOf("topics: ['"+strings.Join(topics, "', '")+"']", "").Start())
 	}
 	awaitShares(r, partitions, relays...)

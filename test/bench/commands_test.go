@@ -92,9 +92,10 @@ func BenchmarkCommandsShop(b *testing.B) {
 			}, "--config", config)
 		})
 		verify := func(args ...string) func() *exec.Cmd {
-			return fairwayctl(append([]string{"verify", "--brokers", brokers[0], "--topic", shop + "-orders"}, args...)...)
+			return fairwayctl(append([]string{"verify", "--topic", shop + "-orders", "--brokers", brokers[0]},
+				args...)...)
 		}
-		// The payments stand for a job's results. Each is one pair, but for the few whose orders are still on their way.
+		// The payments stand for a job's results. Each is one pair, but for a few whose orders are still to come.
 		measure("verify --join", " keys ",
 			verify("--join", shop+"-payments", "--within", "1h", "--results-topic", shop+"-payments"))
 		// With no results, it still works out each window.
@@ -122,7 +123,7 @@ func BenchmarkCommandsTopics(b *testing.B) {
 			return rig.Command("fairwayctl", nil, "init", "--brokers", brokers[0], "--topic", strings.Join(names, ","),
 				"--group", r.Workers, "--config", filepath.Join(b.TempDir(), "relay.yaml"))
 		})
-		relays := startOn(r, 2, len(topics)*partitions, r.Source+"-*")
+		relays := startOn(r, len(topics)*partitions, r.Source+"-*")
 		relay := relays[0]
 		r.Until("all is read", func() bool {
 			return relay.Overview().GetStatus().GetTotal().GetBacklog() > int64(500*len(topics))

@@ -127,6 +127,12 @@ func BenchmarkRuntimeDivertTopicDown(b *testing.B) {
 	atMost(b, "in the 30 s after that", worstWait(30*sec), sec)
 
 	require.NoError(b, s.Brokers[doomed].Start())
+	// A replica that was killed may have lost records, so Kafka leaves it to an operator to make it the leader.
+	r.Until("the topic has a leader again", func() bool {
+		_, _ = r.Admin.ElectLeaders(b.Context(), kadm.ElectLiveReplica, kadm.TopicsSet{divert: {0: {}}}) // judged below
+		topics, err := r.Admin.ListTopics(b.Context(), divert)
+		return err == nil && topics[divert].Partitions[0].Leader == doomed
+	})
 	relay.AwaitMetric(float64(sent), "fairway_relay_diverted_records_total")
 }
 

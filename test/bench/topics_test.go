@@ -38,7 +38,7 @@ func BenchmarkTopicsOneShare(b *testing.B) {
 	const partitions = 4
 	r := setup(b, 1)
 	topics := createTopics(b, r, 3, partitions)
-	startOn(r, 2, 3*partitions, r.Source+"-*")
+	startOn(r, 3*partitions, r.Source+"-*")
 	var tally rig.Tally
 	topics[0].Consume(rig.ConsumerOptions{Rate: 200, Unchecked: true, Handle: tally.Handle, Also: topics[1:]})
 	time.Sleep(5 * sec)
@@ -72,7 +72,7 @@ func measureNeeds(b *testing.B, topics, busy int, partitions int32) (f needs) {
 		})
 	}
 	began := time.Now()
-	relays := startOn(r, 2, topics*int(partitions), r.Source+"-*")
+	relays := startOn(r, topics*int(partitions), r.Source+"-*")
 	f.start = time.Since(began)
 	consumer := all[0].Consume(rig.ConsumerOptions{Rate: consumerRate, Also: all[1:]})
 	r.Until("records flow", func() bool { return consumer.Count() > 0 })
