@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -23,21 +24,24 @@ import (
 )
 
 // A timeFunc runs a command to its exit, and requires some text in what it prints.
-type timeFunc func(name, want string, command func() *exec.Cmd)
+// It returns an exit code other than 0 if any round had one.
+type timeFunc func(name, want string, command func() *exec.Cmd) (exitCode int)
 
 // atTenTimes has a scene time its commands at a usual size, and at ten times that.
 func atTenTimes(b *testing.B, scene func(scale int, measure timeFunc)) {
 	times := map[string][]time.Duration{}
 	for _, scale := range []int{1, 10} {
-		scene(scale, func(name, want string, command func() *exec.Cmd) {
+		scene(scale, func(name, want string, command func() *exec.Cmd) (exitCode int) {
 			var took []time.Duration
 			for range rounds {
 				began := time.Now()
-				out, _ := rig.Outcome(command())
+				out, code := rig.Outcome(command())
 				took = append(took, time.Since(began))
 				require.Contains(b, out, want, name)
+				exitCode = cmp.Or(exitCode, code)
 			}
 			times[name] = append(times[name], quantile(took, 0.5))
+			return exitCode
 		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(times)) {
@@ -70,7 +74,7 @@ func BenchmarkCommandsReport(b *testing.B) {
 			"a file, with --by and --sum": {"--file", file, "--by", "Kind", "--sum", "Data.Values", "--delay", "30s"},
 			"a topic":                     {"--topic", r.Source, "--brokers", brokers[0]},
 		} {
-			measure(name, dir, fairwayctl(append([]string{"report", "--out", dir}, args...)...))
+			require.Zero(b, measure(name, dir, fairwayctl(append([]string{"report", "--out", dir}, args...)...)), name)
 		}
 	})
 }
