@@ -1,8 +1,6 @@
 package bench
 
 import (
-	"bytes"
-	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -23,25 +21,20 @@ import (
 	"github.com/fairway/fairway/test/rig"
 )
 
-// A timeFunc runs a command to its exit, and requires some text in what it prints.
-// It returns an exit code other than 0 if any round had one.
-type timeFunc func(name, want string, command func() *exec.Cmd) (exitCode int)
+// A timeFunc runs a command to its exit, and requires an exit code and some text in what it prints.
+type timeFunc func(name string, exitCode int, want string, command func() *exec.Cmd)
 
 // atTenTimes has a scene time its commands at a usual size, and at ten times that.
 func atTenTimes(b *testing.B, scene func(scale int, measure timeFunc)) {
 	times := map[string][]time.Duration{}
 	for _, scale := range []int{1, 10} {
-		scene(scale, func(name, want string, command func() *exec.Cmd) (exitCode int) {
-			var took []time.Duration
-			for range rounds {
-				began := time.Now()
+		scene(scale, func(name string, exitCode int, want string, command func() *exec.Cmd) {
+			took := timesOf(rounds, func() {
 				out, code := rig.Outcome(command())
-				took = append(took, time.Since(began))
 				require.Contains(b, out, want, name)
-				exitCode = cmp.Or(exitCode, code)
-			}
+				require.Equal(b, exitCode, code, "%s: %s", name, out)
+			})
 			times[name] = append(times[name], quantile(took, 0.5))
-			return exitCode
 		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(times)) {
@@ -74,23 +67,18 @@ func BenchmarkCommandsReport(b *testing.B) {
 			"a file, with --by and --sum": {"--file", file, "--by", "Kind", "--sum", "Data.Values", "--delay", "30s"},
 			"a topic":                     {"--topic", r.Source, "--brokers", brokers[0]},
 		} {
-			require.Zero(b, measure(name, dir, fairwayctl(append([]string{"report", "--out", dir}, args...)...)), name)
+			measure(name, 0, dir, fairwayctl(append([]string{"report", "--out", dir}, args...)...))
 		}
 	})
 }
 
 // The usual size is the shop example's hour, with 72,000 orders of 5,000 customers.
 func BenchmarkCommandsShop(b *testing.B) {
-	example, err := os.ReadFile("../../deploy/examples/shop.yaml")
-	require.NoError(b, err)
 	atTenTimes(b, func(scale int, measure timeFunc) {
 		var shop string
-		measure("generator", "sessions finished", func() *exec.Cmd {
+		measure("generator", 0, "sessions finished", func() *exec.Cmd {
 			shop = rig.New(b, brokers).Source
-			config := filepath.Join(b.TempDir(), "shop.yaml")
-			text := bytes.ReplaceAll(example, []byte("shop-"), []byte(shop+"-"))
-			text = bytes.Replace(text, []byte("count: 5000"), fmt.Append(nil, "count: ", 5000*scale), 1)
-			require.NoError(b, os.WriteFile(config, text, 0o600))
+			config := copyExample(b, "shop.yaml", "shop-", shop+"-", "count: 5000", fmt.Sprint("count: ", 5000*scale))
 			return rig.Command("generator", []string{
 				"kafka.brokers=" + brokers[0], fmt.Sprint("rate.eventsPerSecond=", 20*scale),
 			}, "--config", config)
@@ -100,11 +88,11 @@ func BenchmarkCommandsShop(b *testing.B) {
 				args...)...)
 		}
 		// The payments stand for a job's results. Each is one pair, but for a few whose orders are still to come.
-		measure("verify --join", " keys ",
+		measure("verify --join", 3, " keys ",
 			verify("--join", shop+"-payments", "--within", "1h", "--results-topic", shop+"-payments"))
 		// With no results, it still works out each window.
 		for _, windows := range []string{"--session-gap", "--sliding"} {
-			measure("verify "+windows, "no results",
+			measure("verify "+windows, 3, "no results",
 				verify(windows, "30s", "--by", "customerId", "--results-file", os.DevNull, "--results-format", "csv"))
 		}
 	})
@@ -123,7 +111,7 @@ func BenchmarkCommandsTopics(b *testing.B) {
 				return topic.Record(fmt.Sprint("tenant-", i%50), int32(i%partitions))
 			})
 		}
-		measure("init", "relay.yaml", func() *exec.Cmd {
+		measure("init", 0, "relay.yaml", func() *exec.Cmd {
 			return rig.Command("fairwayctl", nil, "init", "--brokers", brokers[0], "--topic", strings.Join(names, ","),
 				"--group", r.Workers, "--config", filepath.Join(b.TempDir(), "relay.yaml"))
 		})
@@ -132,22 +120,20 @@ func BenchmarkCommandsTopics(b *testing.B) {
 		r.Until("all is read", func() bool {
 			return relay.Overview().GetStatus().GetTotal().GetBacklog() > int64(500*len(topics))
 		})
-		measure("status", "tenant-", ctlOf(relay, "status"))
-		measure("status --topic", "tenant-", ctlOf(relay, "status", "--topic", topics[7].Source))
-		measure("pause --topic", "paused", ctlOf(relay, "pause", "tenant-1", "--topic", topics[7].Source))
-		measure("doctor", topics[7].Source, func() *exec.Cmd {
-			return rig.Command("fairwayctl", relay.Settings, "doctor", "--config", relay.ConfigFile)
-		})
+		measure("status", 0, "tenant-", ctlOf(relay, "status"))
+		measure("status --topic", 0, "tenant-", ctlOf(relay, "status", "--topic", topics[7].Source))
+		measure("pause --topic", 0, "paused", ctlOf(relay, "pause", "tenant-1", "--topic", topics[7].Source))
+		measure("doctor", 0, topics[7].Source, func() *exec.Cmd { return relay.CtlWithSettings("doctor") })
 		next := 10
-		measure("purge", "copies are erased", func() *exec.Cmd {
+		measure("purge", 0, "copies are erased", func() *exec.Cmd {
 			next++
 			return relay.Ctl("purge", fmt.Sprint("tenant-", next), "--yes")
 		})
 		for _, relay := range relays {
 			relay.Stop()
 		}
-		measure("leave --config, until it has its figures", "will come a second time", func() *exec.Cmd {
-			return rig.Command("fairwayctl", relay.Settings, "leave", "--config", relay.ConfigFile)
+		measure("leave --config, until it has its figures", 1, "will come a second time", func() *exec.Cmd {
+			return relay.CtlWithSettings("leave")
 		})
 	})
 }
@@ -176,7 +162,7 @@ func BenchmarkCommandsHistory(b *testing.B) {
 	relay.Start().AwaitWorking(1)
 	atTenTimes(b, func(scale int, measure timeFunc) {
 		span := fmt.Sprint(144*scale, "m")
-		measure("history", "customer-", ctlOf(relay, "history", "--span", span))
-		measure("history NAME", "customer-7", ctlOf(relay, "history", "customer-7", "--span", span))
+		measure("history", 0, "customer-", ctlOf(relay, "history", "--span", span))
+		measure("history NAME", 0, "customer-7", ctlOf(relay, "history", "customer-7", "--span", span))
 	})
 }

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"os"
@@ -31,6 +30,15 @@ func timeCommand(b *testing.B, program string, settings []string, args ...string
 	began := time.Now()
 	require.NoError(b, rig.Command(program, settings, args...).Run())
 	return time.Since(began).Seconds()
+}
+
+// copyExample returns the path of a copy of an example, in which each old text of the pairs is replaced by its new one.
+func copyExample(b *testing.B, name string, oldNew ...string) string {
+	text, err := os.ReadFile("../../deploy/examples/" + name)
+	require.NoError(b, err)
+	path := filepath.Join(b.TempDir(), name)
+	require.NoError(b, os.WriteFile(path, []byte(strings.NewReplacer(oldNew...).Replace(string(text))), 0o600))
+	return path
 }
 
 var outputs = []struct {
@@ -92,10 +100,7 @@ func BenchmarkGeneratorRelatedStreams(b *testing.B) {
 	// Each gives some 750,000 records. It returns them for a second of the wall's time, and of the CPU's.
 	generate := func(example, rate, format string, toKafka bool) (byWall, byCPU float64) {
 		r := rig.New(b, brokers)
-		text, err := os.ReadFile("../../deploy/examples/" + example)
-		require.NoError(b, err)
-		config := filepath.Join(b.TempDir(), example)
-		require.NoError(b, os.WriteFile(config, bytes.ReplaceAll(text, []byte("shop-"), []byte(r.Source+"-")), 0o600))
+		config := copyExample(b, example, "shop-", r.Source+"-")
 		settings := []string{
 			"rate.eventsPerSecond=" + rate, "clock.start=2026-01-01", "clock.end=2026-01-01 01:00",
 			"output.format=" + format, "kafka.topic=" + r.Source, "kafka.partitions=1",

@@ -81,6 +81,16 @@ func atMost(b *testing.B, figure string, measured, limit time.Duration) {
 
 func seconds(d time.Duration) string { return fmt.Sprintf("%.2f s", d.Seconds()) }
 
+// timesOf does something so many times, and returns how long each took.
+func timesOf(times int, do func()) (took []time.Duration) {
+	for range times {
+		began := time.Now()
+		do()
+		took = append(took, time.Since(began))
+	}
+	return took
+}
+
 func quantile[T float64 | time.Duration](values []T, q float64) T {
 	return slices.Sorted(slices.Values(values))[min(int(q*float64(len(values))), len(values)-1)]
 }

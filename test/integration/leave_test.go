@@ -23,8 +23,7 @@ func startLeaving(r *rig.Rig, relay *rig.Relay, flags ...string) (leave *proc.Pr
 
 // leaveAtOnce knows no replica's address, and has no token.
 func leaveAtOnce(relay *rig.Relay, flags ...string) *exec.Cmd {
-	args := append([]string{"leave", "--config", relay.ConfigFile}, flags...)
-	return rig.Command("fairwayctl", relay.Settings, args...)
+	return relay.CtlWithSettings(append([]string{"leave"}, flags...)...)
 }
 
 func startCommand(r *rig.Rig, cmd *exec.Cmd) (leave *proc.Process, awaitSaying func(string)) {

@@ -68,10 +68,10 @@ func TestASkipPassesOverWhatIsSpooled(t *testing.T) {
 	relay.AwaitMetric(149, backlog)
 	require.Zero(t, relay.Stop())
 
-	out, code := rig.Outcome(relay.Skip("--partition", "0", "--to-offset", "100"))
+	out, code := rig.Outcome(relay.CtlWithSettings("skip", "--partition", "0", "--to-offset", "100"))
 	assert.Equal(t, 1, code, "it asks first")
 	assert.Contains(t, out, "up to 99 records")
-	require.NoError(t, relay.Skip("--partition", "0", "--to-offset", "100", "--yes").Run())
+	require.NoError(t, relay.CtlWithSettings("skip", "--partition", "0", "--to-offset", "100", "--yes").Run())
 	relay.Settings = nil
 	relay.Start().AwaitLog("reset at offset 1: skipping what lies between there and 100")
 	r.Consume(rig.ConsumerOptions{})
@@ -146,7 +146,7 @@ func TestOnlyAnOperatorWritesOffALostDisk(t *testing.T) {
 	relay.Start().AwaitLog("--write-off-missing")
 	require.Zero(t, relay.Stop())
 
-	require.NoError(t, relay.Skip("--partition", "0", "--to-offset", "501", "--yes").Run())
+	require.NoError(t, relay.CtlWithSettings("skip", "--partition", "0", "--to-offset", "501", "--yes").Run())
 	relay.Start()
 	r.Drain()
 	assert.Equal(t, 500, int(relay.Metric("fairway_lost_offsets_total")))

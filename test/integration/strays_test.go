@@ -73,7 +73,7 @@ func TestAFirstStartDoesNotTrustAStraysCommit(t *testing.T) {
 func TestTheSamplerSkipsOnlyByCommand(t *testing.T) {
 	r := setup(t, 1)
 	sampler := r.Sampling().NewSampler(oneRedis(t), patientRedis).Start().AwaitWorking(1)
-	out, _ := rig.Outcome(sampler.Skip("--to-end", "--yes"))
+	out, _ := rig.Outcome(sampler.CtlWithSettings("skip", "--to-end", "--yes"))
 	assert.Contains(t, out, "nothing to skip")
 	require.Zero(t, sampler.Stop())
 	r.Send("p", 0, 20)
@@ -82,7 +82,7 @@ func TestTheSamplerSkipsOnlyByCommand(t *testing.T) {
 	require.Zero(t, sampler.Stop())
 
 	r.Send("p", 0, 30)
-	require.NoError(t, sampler.Skip("--to-end", "--yes").Run())
+	require.NoError(t, sampler.CtlWithSettings("skip", "--to-end", "--yes").Run())
 	r.Send("p", 0, 5)
 	sampler.Start().AwaitWorking(1)
 	r.Until("it is through", func() bool { return r.Lag(r.Group, r.Source) == 0 })

@@ -1,18 +1,12 @@
 package rig
 
 import (
-	"os/exec"
 	"slices"
 	"strings"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 )
-
-// Skip returns a command of fairwayctl skip, with the service's settings.
-func (s *Service) Skip(args ...string) *exec.Cmd {
-	return Command("fairwayctl", s.Settings, append([]string{"skip", "--config", s.ConfigFile}, args...)...)
-}
 
 // AwaitProblem waits until the relay's status has a problem with some text, and returns all that it has then.
 func (s *Service) AwaitProblem(text string) (problems []string) {

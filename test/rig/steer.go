@@ -25,6 +25,11 @@ func (s *Service) Ctl(args ...string) *exec.Cmd {
 	return Command("fairwayctl", []string{"relay=" + s.Address, Steerable}, args...)
 }
 
+// CtlWithSettings returns a command of fairwayctl that has the service's settings, and not its address.
+func (s *Service) CtlWithSettings(args ...string) *exec.Cmd {
+	return Command("fairwayctl", s.Settings, slices.Concat(args, []string{"--config", s.ConfigFile})...)
+}
+
 // Outcome runs a command, and returns all that it wrote and its exit code.
 func Outcome(cmd *exec.Cmd) (string, int) {
 	out, _ := cmd.CombinedOutput()
@@ -49,9 +54,7 @@ func (s *Service) Overview() *relayv1.Overview {
 }
 
 // Doctor runs fairwayctl doctor with the service's settings.
-func (s *Service) Doctor() (string, int) {
-	return Outcome(Command("fairwayctl", s.Settings, "doctor", "--config", s.ConfigFile))
-}
+func (s *Service) Doctor() (string, int) { return Outcome(s.CtlWithSettings("doctor")) }
 
 // Relays starts three steerable replicas, and waits until they share the source's partitions evenly.
 func (r *Rig) Relays(settings ...string) (relays []*Relay) {
