@@ -118,6 +118,22 @@ func TestSmallProducersDontWaitBehindADump(t *testing.T) {
 	}
 }
 
+// With a queueDelay no longer queue is tried, which would in time make up for one that is too short.
+func TestSlowTransactionsLeaveNoConsumerIdle(t *testing.T) {
+	for _, writeTime := range []float64{0.2, 0.5, 1} {
+		eachSeed(t, fmt.Sprint(writeTime, " s"), func(seed uint64, f measures) {
+			config := defaults()
+			config.Pacer.QueueDelay = 0.15
+			w := newWorld(config, 12, 1, seed)
+			w.WriteTime = writeTime
+			w.Groups[0].Start(java.Quickly(), 1)
+			w.dump(job{Producer: "dump", Cost: 2 * ms}, 120_000)
+			w.Run(60)
+			f.add("busy", w.busy(20, 60))
+		}, func(f measures) { f.atLeast("busy", 0.95) })
+	}
+}
+
 func TestTheTimeBeforeAConsumerStartsIsNotTakenForACost(t *testing.T) {
 	eachSeed(t, "java", func(seed uint64, f measures) {
 		w := newWorld(defaults(), 12, 2, seed)

@@ -181,7 +181,7 @@ func (p *Pacer) silence(now float64) float64 { return max(now-p.since.waiting, 0
 func (p *Pacer) Picked(now float64, log *Log, jobs Jobs, room Room) (wait float64) {
 	wait = p.writeTime + p.Queue(now)
 	log.picked.Add(jobs)
-	p.count(now, log, jobs)
+	p.count(now, now+p.writeTime, log, jobs)
 	work := p.accounts.work(jobs)
 	if !jobs.Quick {
 		p.contention.released(now, p.aim(), work)

@@ -42,16 +42,16 @@ func (p *Pacer) recount(now float64) {
 		}
 	}
 	for _, l := range p.logs {
-		for _, jobs := range l.picked {
-			p.count(now, l, jobs)
+		for _, jobs := range l.picked { // slow transactions overlap, so the first of these may be nearly there
+			p.count(now, now+p.writeTime-p.slowness(), l, jobs)
 		}
 	}
 }
 
-// count adds picked records to the prediction and to their window.
-func (p *Pacer) count(now float64, log *Log, jobs Jobs) {
+// count adds picked records, which can be read from some time on, to the prediction and to their window.
+func (p *Pacer) count(now, from float64, log *Log, jobs Jobs) {
 	if !log.stuck {
-		p.queue.add(now+p.writeTime, p.accounts.work(jobs), jobs.Records)
+		p.queue.add(from, p.accounts.work(jobs), jobs.Records)
 		p.countInWindows(now, jobs)
 	}
 }

@@ -1,6 +1,9 @@
 package pacer
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 const (
 	// The queue that is aimed at lasts for three commits, but at least the first of these seconds for each partition,
@@ -10,6 +13,8 @@ const (
 	intervalAim, jobsAim = 0.03, 0.45
 	// The uncommitted work may be this many intervals, on top of the queue. So a dead consumer stops the flow.
 	uncommittedIntervals = 1.25
+	// Both leave room for a transaction of up to this many seconds.
+	quickWrite = 0.03
 
 	// The quick lane may take this part of the consumer's time ahead of the pace.
 	quickShare = 0.5
@@ -115,7 +120,13 @@ func (p *Pacer) pacedRoom(now float64, r Request) Room {
 	return room
 }
 
-func (p *Pacer) mostUncommitted() float64 { return uncommittedIntervals*p.cadence.patience() + p.aim() }
+// slowness is what a transaction takes beyond a quick one. So much more work must be on its way to a busy consumer.
+// It is allowed no sooner, since all that is on its way may turn out to cost a hundred times as much.
+func (p *Pacer) slowness() float64 { return max(p.writeTime-quickWrite, 0) }
+
+func (p *Pacer) mostUncommitted() float64 {
+	return uncommittedIntervals*p.cadence.patience() + p.aim() + p.slowness()
+}
 
 // records rounds up, so that a job that is longer than all the room there ever is still gets through.
 func records(n float64) int { return int(min(math.Ceil(max(n-1e-6, 0)), math.MaxInt32)) }
@@ -166,13 +177,12 @@ func (p *Pacer) usualAim() float64 {
 	if p.isShareGroup() {
 		return p.leaseAim()
 	}
-	if p.config.QueueDelay > 0 {
-		return p.config.QueueDelay + p.writeTime/2
-	}
 	interval, job := p.cadence.interval(), p.queue.longestJob
-	return min(max(3*interval, leastAim*float64(len(p.logs))), quickAim) + intervalAim*interval +
-		jobsAim*math.Sqrt(max(interval, job)*job) +
-		p.writeTime/2 + p.contention.lateness/4
+	aim := cmp.Or(p.config.QueueDelay,
+		min(max(3*interval, leastAim*float64(len(p.logs))), quickAim)+intervalAim*interval+
+			jobsAim*math.Sqrt(max(interval, job)*job)+p.contention.lateness/4)
+	// A partition is written by one transaction at a time, so the queue must at least last until the next has ended.
+	return max(aim+p.writeTime/2, p.writeTime)
 }
 
 // overdue is how long a member has been silent beyond what its habits and its jobs explain.
