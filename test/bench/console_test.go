@@ -68,8 +68,8 @@ func BenchmarkSteeringInterfaces(b *testing.B) {
 			r := setup(b, partitions)
 			fill(r, 5*producers, ofTenants(producers, partitions))
 			var file []string
-			for i := range rules {
-				file = append(file, fmt.Sprintf("{ofTenant: tenant-%d, weight: 2}", i))
+			for i := range rules { // the tenant that the commands look for is paused, or it might be done by then
+				file = append(file, fmt.Sprintf("{ofTenant: tenant-%d, weight: 2, paused: %t}", i, i == 77))
 			}
 			relay := r.Relay(rig.Steerable, "scheduler.tenantSeparator=:", "rules=["+strings.Join(file, ",")+"]")
 			r.Consume(rig.ConsumerOptions{Rate: 200, Unchecked: true})
@@ -84,12 +84,7 @@ func BenchmarkSteeringInterfaces(b *testing.B) {
 
 func timeInterfaces(b *testing.B, r *rig.Rig, relay *rig.Relay) {
 	measure := func(what string, times int, do func()) {
-		var took []time.Duration
-		for range times {
-			began := time.Now()
-			do()
-			took = append(took, time.Since(began))
-		}
+		took := timesOf(times, do)
 		report(b, what+": median, worst",
 			fmt.Sprintf("%d ms, %d ms", quantile(took, 0.5).Milliseconds(), quantile(took, 1).Milliseconds()))
 	}
@@ -111,8 +106,8 @@ func timeInterfaces(b *testing.B, r *rig.Rig, relay *rig.Relay) {
 	command("producers --search TENANT-77:", "tenant-77:9")
 	command("producers", "tenant-999:9")
 	command("rules", "tenant tenant-99 ")
-	command("pause tenant-7:1 --for 1h", "until=")
-	command("pause tenant-7", "Did you mean tenant")
+	command("pause tenant-77:1 --for 1h", "until=")
+	command("pause tenant-77", "Did you mean tenant")
 	measure("top, until its first frame", 5, func() {
 		top := relay.Ctl("top")
 		out, err := top.StdoutPipe()
