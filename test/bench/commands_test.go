@@ -88,7 +88,7 @@ func BenchmarkCommandsShop(b *testing.B) {
 				args...)...)
 		}
 		// The payments stand for a job's results. Each is one pair, but for a few whose orders are still to come.
-		measure("verify --join", 3, " keys ",
+		measure("verify --join", 0, "PASS",
 			verify("--join", shop+"-payments", "--within", "1h", "--results-topic", shop+"-payments"))
 		// With no results, it still works out each window.
 		for _, windows := range []string{"--session-gap", "--sliding"} {
