@@ -81,13 +81,14 @@ func BenchmarkCommandsShop(b *testing.B) {
 			config := copyExample(b, "shop.yaml", "shop-", shop+"-", "count: 5000", fmt.Sprint("count: ", 5000*scale))
 			return rig.Command("generator", []string{
 				"kafka.brokers=" + brokers[0], fmt.Sprint("rate.eventsPerSecond=", 20*scale),
+				"model.bufferedRatio=0", // or the run might end between a payment and its late order
 			}, "--config", config)
 		})
 		verify := func(args ...string) func() *exec.Cmd {
 			return fairwayctl(append([]string{"verify", "--topic", shop + "-orders", "--brokers", brokers[0]},
 				args...)...)
 		}
-		// The payments stand for a job's results. Each is one pair, but for a few whose orders are still to come.
+		// The payments stand for a job's results. Each is one pair.
 		measure("verify --join", 0, "PASS",
 			verify("--join", shop+"-payments", "--within", "1h", "--results-topic", shop+"-payments"))
 		// With no results, it still works out each window.
