@@ -52,7 +52,7 @@ type Target struct {
 	ShareGroups    []string      `key:"shareGroups" doc:"The [share groups](operations.md#share-groups) that read them."`
 	KafkaGoGroups  []string      `key:"kafkaGoGroups" doc:"Those of consumerGroups that use kafka-go, and [skip transaction markers](consumers.md#kafka-go) themselves. Any other group on kafka-go is refused."`
 	KeptTopics     []string      `key:"keptTopics" doc:"Topics that are [named after the source or the target](consumers.md#names-made-from-the-topics), and that the consumers go on reading when they move. A first start and leaving don't wait for these."`
-	QueueDelay     time.Duration `key:"queueDelay" doc:"How much work to keep waiting for each consumer. Less is fairer; too little leaves it idle. It is raised to last as long as a transaction takes. If unset, it follows how often and how steadily the consumer commits."`
+	QueueDelay     time.Duration `key:"queueDelay" doc:"How much work to keep waiting for each consumer. Less is fairer; too little leaves it idle. For a consumer group, it is raised to the time that a transaction takes. If unset, it follows how often and how steadily the consumer commits."`
 	MaxWindow      int           `key:"maxWindow" doc:"How far a group member's uncommitted records may grow while it doesn't commit. It must exceed the batch that a consumer commits after."`
 	MaxLag         int           `key:"maxLag" doc:"A fixed limit on each partition's uncommitted records, in place of pacing. It is too low or too high for a group that commits seldom."`
 	OffsetHeader   string        `key:"offsetHeader" doc:"If set, each released record gets a header of this name, with its offset in the source."`

@@ -41,9 +41,10 @@ func (p *Pacer) recount(now float64) {
 			}
 		}
 	}
+	// Each partition's transaction began at a time of its own, so however slow they are, one may be about to end.
 	for _, l := range p.logs {
-		for _, jobs := range l.picked { // slow transactions overlap, so the first of these may be nearly there
-			p.count(now, now+p.writeTime-p.slowness(), l, jobs)
+		for _, jobs := range l.picked {
+			p.count(now, now+min(p.writeTime, quickWrite), l, jobs)
 		}
 	}
 }

@@ -13,7 +13,7 @@ const (
 	intervalAim, jobsAim = 0.03, 0.45
 	// The uncommitted work may be this many intervals, on top of the queue. So a dead consumer stops the flow.
 	uncommittedIntervals = 1.25
-	// Both leave room for a transaction of up to this many seconds.
+	// The aim and that limit already cover the records in a transaction that takes no more than these seconds.
 	quickWrite = 0.03
 
 	// The quick lane may take this part of the consumer's time ahead of the pace.
