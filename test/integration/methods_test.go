@@ -3,7 +3,9 @@ package integration
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -57,21 +59,34 @@ func TestThreeSamplersKeepTracesWhole(t *testing.T) {
 		}
 	})
 
-	counts, weight, whole := map[int]int{}, 0.0, 0
+	counts, weight := map[int]int{}, 0.0
+	starts := map[float64][]int{} // by the weight of a span, the ticks in which its trace began
 	for _, r := range kept() {
 		if trace, _ := strconv.Atoi(string(r.Key)); trace/2 >= steadyFrom && trace/2 < ticks-spans*apart {
 			counts[trace]++
 			weight += checker.Weight(r)
+			starts[checker.Weight(r)] = append(starts[checker.Weight(r)], trace/2)
 		}
 	}
-	for _, count := range counts {
-		whole += count / spans
+	// A machine that stalls makes a burst, which may move the ratio. That excuses only the traces that are under way.
+	judged := 0
+	for trace, count := range counts {
+		ratios := 0
+		for _, began := range starts {
+			if trace/2 >= slices.Min(began)-spans*apart && trace/2 <= slices.Max(began)+spans*apart {
+				ratios++
+			}
+		}
+		if ratios == 1 && trace/2 >= steadyFrom+spans*apart && trace/2 < ticks-2*spans*apart {
+			judged++
+			assert.Equal(t, spans, count, "the spans of trace %d", trace)
+		}
 	}
 	const sent = 2 * spans * (ticks - spans*apart - steadyFrom)
-	t.Logf("%d of the %d traces that appeared are whole; they weigh %.0f, for %d spans", whole,
-		len(counts), weight, sent)
-	assert.GreaterOrEqual(t, float64(whole), 0.99*float64(len(counts)))
-	assert.InEpsilon(t, sent/5, len(counts)*spans, 0.3)
+	t.Logf("%d of %d traces met one ratio, of %d; they weigh %.0f, for %d spans", judged, len(counts), len(starts),
+		weight, sent)
+	require.Greater(t, judged, len(counts)/3, "the replicas agree on a ratio")
+	assert.InEpsilon(t, 5, slices.Min(slices.Collect(maps.Keys(starts))), 0.3, "a fifth of the spans make the rate")
 	assert.InEpsilon(t, sent, weight, 0.15)
 }
 

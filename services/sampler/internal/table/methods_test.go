@@ -220,6 +220,28 @@ func TestACatchUpByUnitKeepsToItsRateWhenMemoryIsShort(t *testing.T) {
 	}
 }
 
+// A broker may stall, and an exporter may send all that it has every few seconds. Neither changes the rate.
+func TestUnitsStayWholeThoughTheirRecordsComeInBursts(t *testing.T) {
+	const ticks = 1200
+	for seed := range uint64(6) {
+		w := newWorld(t, seed, 1+int(seed%3), 6, roomy, byTrace(category.Unit{Rate: new(category.Rate(200))}))
+		period := 40 + w.rng.IntN(160)
+		pause, sent := 10+w.rng.IntN(period/2), 0
+		w.run(ticks, func(tick int) {
+			if tick%period >= period-pause {
+				return
+			}
+			for due := min(tick, sent+3); sent <= due; sent++ { // what was held back comes at four times the rate
+				w.traces(sent, start)
+			}
+		})
+		scene := fmt.Sprintf("a pause of %d ticks in every %d", pause, period)
+		assert.GreaterOrEqual(t, whole(w.kept, 300, sent-20), 0.98, scene)
+		assert.InEpsilon(t, sent*10, len(w.kept), 0.35, scene)
+		assert.InEpsilon(t, sent*100, total(w.kept), 0.15, scene)
+	}
+}
+
 func TestTheRatioFollowsTheLoadUpAndDown(t *testing.T) {
 	w := newWorld(t, 1, 3, 6, roomy, byTrace(category.Unit{}))
 	var marks []int
@@ -230,7 +252,7 @@ func TestTheRatioFollowsTheLoadUpAndDown(t *testing.T) {
 		w.send([]int{2, 500, 500, 2, 2, 2}[tick/200], typed("a"))
 	})
 	assert.Equal(t, 400, marks[1], "under the rate, everything is kept")
-	assert.Less(t, marks[2]-marks[1], 4*1000, "a surge to 100 times the rate is met within a second or so")
+	assert.Less(t, marks[2]-marks[1], 4*1000, "of a surge to 100 times the rate")
 	assert.InEpsilon(t, 1000, marks[3]-marks[2], 0.2)
 	assert.Equal(t, 400, len(w.kept)-marks[5], "and afterwards everything is kept again")
 }

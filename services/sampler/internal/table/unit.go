@@ -26,7 +26,8 @@ func (u *Units) add(now moment, p *Partition, b *categoryState, r *stream.Record
 	if b.Method == category.UnitRate {
 		th := b.throttle()
 		th.seen.Add(now.elapsed, b.Window, 1)
-		share = min(th.ratio, burstFactor*float64(max(b.Cap, burstFloor))/float64(th.seen.Total(now.elapsed, b.Window)))
+		// A replica that sees a surge by itself doesn't wait for the notes to lower its ratio.
+		share = min(th.ratio, deadBand*th.burstRatio(float64(th.seen.Total(now.elapsed, b.Window))))
 	}
 	if !unit.survives(share) {
 		p.drop(b, r)
