@@ -52,7 +52,7 @@ func newPartition(t *target, index int32) *Partition {
 		id: stream.Partition{Topic: t.Topic, Index: index}, target: t, readers: make([]*consumer, len(t.audience)),
 	}
 	for range t.audience {
-		p.logs = append(p.logs, &pacer.Log{})
+		p.logs = append(p.logs, &pacer.Log{Topic: t.Topic})
 	}
 	return p
 }

@@ -93,3 +93,27 @@ func TestAGroupThatHasGoneSetsThePaceOnlyForAMinute(t *testing.T) {
 	w.Run(600)
 	assert.Equal(t, before, w.released(), "with nobody there, the backlog stays where it can be put in order")
 }
+
+// A program that assigns itself its partitions may share its group's name with another, which reads another topic.
+func TestATopicThatNobodyReadsAnyMoreGetsNothingAndHoldsUpNoOther(t *testing.T) {
+	outside := java.Quickly()
+	outside.Outside = true
+	for name, quiet := range map[string]float64{"the other is busy": 0, "the other is quiet at first": 60} {
+		eachSeed(t, name, func(seed uint64, f measures) {
+			w := newWorldOf(defaults(), 2, 2, 2, seed)
+			w.Groups[0].Start(outside, 1)
+			w.dump(job{Producer: "unread", Cost: 30 * ms}, 120_000, 0, 1)
+			w.Run(30)
+			for _, at := range w.Groups[0].Consumers[0].Cursors[:2] {
+				at.Paused = true
+			}
+			w.Run(quiet)
+			w.dump(job{Producer: "read", Cost: 30 * ms}, 120_000, 2, 3)
+			w.Run(90)
+			from, unread := w.Now, w.status(0).Uncommitted+w.status(1).Uncommitted
+			w.Run(120)
+			f.add("busy", w.busy(from, w.Now))
+			assert.Equal(f.t, unread, w.status(0).Uncommitted+w.status(1).Uncommitted)
+		}, func(f measures) { f.atLeast("busy", 0.9) })
+	}
+}

@@ -170,6 +170,11 @@ func (w *worker) applyOrders() {
 		w.owner.Retake("taking the partition again, for an operator's reset")
 		return
 	}
+	// Leaving at once has fenced this owner, which would else find that out only by writing.
+	if before != nil && len(before.Leave(w.scope).GetOffsets()) < len(orders.Leave(w.scope).GetOffsets()) {
+		w.owner.Retake("taking the partition again, since the consumers have been moved back to the source")
+		return
+	}
 	if before != nil && w.state.Sorter.IsSharing() && !before.Rules.SharesLike(orders.Rules) {
 		w.owner.Retake("taking the partition again, to sort the shared queues by the new rules")
 		return

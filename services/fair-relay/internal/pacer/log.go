@@ -43,6 +43,7 @@ const (
 // It counts released records. The distance from the group's offset to the log's end would count transaction
 // markers and aborted batches too, which many consumers never commit, and so would never reach zero.
 type Log struct {
+	Topic string
 	// Owned says that this replica writes the partition. If not, the Log has what other replicas report.
 	Owned bool
 	// OutOfOrder is how far below the group's position a record may still be unfinished.
@@ -70,6 +71,7 @@ type Log struct {
 	waitingSince float64 // the last progress, or since when there has been something to read
 	overtakenAt  float64 // when the consumer was first seen to pass this partition over; 0 if it doesn't
 	stuck        bool
+	attended     bool    // whether another partition of its topic has been committed since it got stuck
 	extras       float64 // records that have been let through since it got stuck
 }
 
@@ -83,7 +85,7 @@ type mark struct {
 func (l *Log) Inherit(now float64, end int64) {
 	switch {
 	case end < l.end: // the topic has been created anew
-		*l = Log{Owned: l.Owned, end: end, jumped: true}
+		*l = Log{Topic: l.Topic, Owned: l.Owned, end: end, jumped: true}
 	case l.observed && end > max(l.end, l.position):
 		l.push(guess(stream.Span{From: max(l.end, l.position), To: end}, now))
 		l.jumped = true
@@ -154,7 +156,7 @@ func (l *Log) MoveTo(now float64, offset int64, committed bool) {
 		l.early = append(l.early[max(len(l.early)-kept, 0):], m)
 	}
 	l.observed, l.committed, l.position = true, committed, offset
-	l.waitingSince, l.overtakenAt, l.stuck, l.extras = now, 0, false, 0
+	l.waitingSince, l.overtakenAt, l.stuck, l.attended, l.extras = now, 0, false, false, 0
 }
 
 // passOwnOffset counts the record at the group's position as finished.

@@ -75,7 +75,7 @@ func New(now float64, config Config, logs []*Log, member bool, before *Pacer) *P
 func (p *Pacer) SetLogs(now float64, logs []*Log) {
 	p.logs, p.since.waiting, p.learner.pending = logs, now, nil
 	for _, l := range logs {
-		l.overtakenAt, l.stuck, l.done = 0, false, nil
+		l.overtakenAt, l.stuck, l.attended, l.done = 0, false, false, nil
 	}
 	p.Disturb(now)
 	p.Reowned(now)
@@ -143,6 +143,9 @@ func (p *Pacer) noteCommit(now float64) {
 	}
 	for _, l := range p.logs {
 		l.noteOvertaking(now, newest, max(p.aim(), 0.25))
+		if l.stuck && !l.attended && !p.member {
+			l.attended = p.hasAdvancedIn(l.Topic)
+		}
 	}
 	patience := p.cadence.patience()
 	if !p.member && p.cadence.wait == 0 { // it commits with its checkpoints, which may be minutes apart
@@ -160,6 +163,10 @@ func (p *Pacer) noteCommit(now float64) {
 	}
 	p.cadence.last = now
 	p.since = sinceCommit{waiting: now, heldAt: p.since.heldAt, pacedAt: p.since.pacedAt}
+}
+
+func (p *Pacer) hasAdvancedIn(topic string) bool {
+	return slices.ContainsFunc(p.logs, func(l *Log) bool { return l.advanced && l.Topic == topic })
 }
 
 func (p *Pacer) hasUnread() bool {

@@ -79,6 +79,8 @@ func (p *Pacer) Room(now float64, log *Log, r Request) Room {
 	case p.config.MaxLag > 0:
 		left := float64(p.config.MaxLag) - log.records - log.picked.Records()
 		return Room{Records: records(left), Refusal: PartitionFull}
+	case log.stuck && !p.member && !log.attended: // whoever reads its topic is likely to be down
+		return Room{Refusal: PartitionFull}
 	case log.stuck:
 		return p.stalledRoom(now, r, log.Waited(now), log.extras, log.records, PartitionFull)
 	}
@@ -87,10 +89,16 @@ func (p *Pacer) Room(now float64, log *Log, r Request) Room {
 		return room
 	}
 	p.since.heldAt = now
-	if p.overdue(now) > 0 {
-		return p.stalledRoom(now, r, p.overdue(now), p.since.extras, p.queue.records, ProducerFull)
+	switch overdue := p.overdue(now); {
+	case overdue == 0:
+		return room
+	case p.member:
+		return p.stalledRoom(now, r, overdue, p.since.extras, p.queue.records, ProducerFull)
+	case log.IsAwaited(): // a group without members is more likely to be down, or misspelled
+		return Room{Refusal: PartitionFull}
+	default: // but it may be several programs, and one record shows whether this partition's is still there
+		return Room{Records: 1, Refusal: PartitionFull}
 	}
-	return room
 }
 
 func (p *Pacer) pacedRoom(now float64, r Request) Room {
@@ -185,11 +193,10 @@ func (p *Pacer) usualAim() float64 {
 	return max(aim+p.writeTime/2, p.writeTime)
 }
 
-// overdue is how long a member has been silent beyond what its habits and its jobs explain.
-// A group without members is more likely to be down, or misspelled.
+// overdue is how long the consumer has been silent beyond what its habits and its jobs explain.
 func (p *Pacer) overdue(now float64) float64 {
 	overdue := p.silence(now) - max(silenceAllowed, 3*p.cadence.wait, 2*p.since.work)
-	if overdue <= 0 || !p.member || !p.hasUnread() {
+	if overdue <= 0 || !p.hasUnread() {
 		return 0
 	}
 	return overdue
