@@ -149,9 +149,11 @@ func (k *picker) serve(p *Producer, quick bool) bool {
 	case refusal == pacer.ProducerFull && k.tryNextTopic(p):
 		return true
 	case refusal == pacer.ProducerFull && len(k.passedOver) < mostPassedOver && !k.waitsFor(p):
-		p.passedOverAt = cmp.Or(p.passedOverAt, k.Level(p.flow))
 		p.passedOver, k.passedOver = true, append(k.passedOver, p)
 		p.update(0)
+		if p.flow.TenantWaiting() == 0 { // else its tenant loses no turn
+			p.passedOverAt = cmp.Or(p.passedOverAt, k.Level(p.flow))
+		}
 		return true
 	default:
 		return false
@@ -276,7 +278,7 @@ func (k *picker) price(q *Queue, record pacer.Jobs) (price, discount float64) {
 		price = float64(max(q.bytes, 1))
 	case Time:
 		request := pacer.Request{Record: record, Backlog: q.producer.waiting}
-		price, discount = k.consumer.pacer.Price(k.now, request, k.floods)
+		price, discount = k.consumer.pacer.Price(k.now, request, q.producer.flow.TenantWaiting(), k.floods)
 	}
 	return price, discount
 }

@@ -27,17 +27,19 @@ func (p *Pacer) Knows(jobs Jobs) bool {
 	return a != nil && p.accounts.isKnown(&a.cost)
 }
 
-// Price is the seconds that the scheduler should charge for a record, if so many producers are flooding,
-// and a discount on that, which may be below 0.
-func (p *Pacer) Price(now float64, r Request, floods int) (price, discount float64) {
+// Price is the seconds that the scheduler should charge for a record, if its tenant has so many waiting and so many
+// producers are flooding, and a discount on that, which may be below 0.
+func (p *Pacer) Price(now float64, r Request, tenantBacklog, floods int) (price, discount float64) {
 	a := p.accounts.of(now, r.Record.Kind)
 	price, lead := p.accounts.price(&a.cost), 0.0
 	switch {
 	case r.Record.DeclaredSeconds > 0:
 		price = p.accounts.work(r.Record)
-	case !p.IsFlood(r.Backlog): // its cost won't be measured soon, so it gets the benefit of the doubt
+	case !p.IsFlood(max(r.Backlog, tenantBacklog)):
+		// Its cost won't be measured soon, so it gets the benefit of the doubt. A tenant that floods under
+		// many names doesn't, or it would have twice its share.
 		price *= math.Exp(-math.Sqrt(a.cost.variance))
-	case floods > 1 && p.accounts.measured: // a consumer that is never busy shows no costs
+	case floods > 1 && p.IsFlood(r.Backlog) && p.accounts.measured: // a consumer that is never busy shows no costs
 		lead = p.lead(now, r.Record.Kind, &a.cost) / float64(floods)
 	}
 	if floods < 2 || !p.IsFlood(r.Backlog) {

@@ -64,6 +64,14 @@ func NewFlow[T any](value T, weight float64) *Flow[T] {
 	return &Flow[T]{Value: value, fullWeight: weight, weight: weight, class: Normal}
 }
 
+// TenantWaiting is how many records the flow's tenant can be served, or 0 if it has no tenant.
+func (f *Flow[T]) TenantWaiting() int {
+	if f.within == nil {
+		return 0
+	}
+	return f.within.waiting
+}
+
 // A tenant is one flow in its class, which has all that its members can be served.
 type tenant[T any] struct {
 	Flow[T]
@@ -237,8 +245,14 @@ func (s *Scheduler[T]) Correct(f *Flow[T], cost float64) {
 	}
 }
 
-// Level is what a flow would have been served since the scheduler began, if it had always had a backlog.
-func (s *Scheduler[T]) Level(f *Flow[T]) float64 { return s.ringOf(f).level * f.weight }
+// Level is what a flow, or its tenant if it has one, would have been served since the scheduler began,
+// if it had always had a backlog.
+func (s *Scheduler[T]) Level(f *Flow[T]) float64 {
+	if f.within != nil {
+		f = &f.within.Flow
+	}
+	return s.classes[f.class].level * f.weight
+}
 
 // SetTurn says what a turn costs from now on. It is for costs that are neither records nor bytes.
 func (s *Scheduler[T]) SetTurn(cost float64) { s.turn = cost }
