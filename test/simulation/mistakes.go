@@ -151,7 +151,7 @@ func (w *world) expireTarget() {
 	}
 	var released int64
 	w.require("the relay has stopped releasing", func() bool {
-		time.Sleep(15 * time.Second)
+		time.Sleep(time.Minute) // it takes the relay that long to find out that only this topic's consumers are down
 		before := released
 		released = 0
 		for _, log := range w.kafka.Partitions(w.target) {
