@@ -143,9 +143,9 @@ func (p *Pacer) noteCommit(now float64) {
 	}
 	for _, l := range p.logs {
 		l.noteOvertaking(now, newest, max(p.aim(), 0.25))
-		if l.stuck && !l.attended && !p.member {
-			l.attended = p.hasAdvancedIn(l.Topic)
-		}
+	}
+	if !p.member {
+		p.noteAttended()
 	}
 	patience := p.cadence.patience()
 	if !p.member && p.cadence.wait == 0 { // it commits with its checkpoints, which may be minutes apart
@@ -165,8 +165,17 @@ func (p *Pacer) noteCommit(now float64) {
 	p.since = sinceCommit{waiting: now, heldAt: p.since.heldAt, pacedAt: p.since.pacedAt}
 }
 
-func (p *Pacer) hasAdvancedIn(topic string) bool {
-	return slices.ContainsFunc(p.logs, func(l *Log) bool { return l.advanced && l.Topic == topic })
+// noteAttended marks the stuck partitions in whose topics a commit has just shown a reader.
+func (p *Pacer) noteAttended() {
+	read := map[string]bool{}
+	for _, l := range p.logs {
+		if l.advanced {
+			read[l.Topic] = true
+		}
+	}
+	for _, l := range p.logs {
+		l.attended = l.attended || l.stuck && read[l.Topic]
+	}
 }
 
 func (p *Pacer) hasUnread() bool {

@@ -31,7 +31,7 @@ func (p *Pacer) Knows(jobs Jobs) bool {
 // producers are flooding, and a discount on that, which may be below 0.
 func (p *Pacer) Price(now float64, r Request, tenantBacklog, floods int) (price, discount float64) {
 	a := p.accounts.of(now, r.Record.Kind)
-	price, lead := p.accounts.price(&a.cost), 0.0
+	price = p.accounts.price(&a.cost)
 	switch {
 	case r.Record.DeclaredSeconds > 0:
 		price = p.accounts.work(r.Record)
@@ -39,11 +39,13 @@ func (p *Pacer) Price(now float64, r Request, tenantBacklog, floods int) (price,
 		// Its cost won't be measured soon, so it gets the benefit of the doubt. A tenant that floods under
 		// many names doesn't, or it would have twice its share.
 		price *= math.Exp(-math.Sqrt(a.cost.variance))
-	case floods > 1 && p.IsFlood(r.Backlog) && p.accounts.measured: // a consumer that is never busy shows no costs
-		lead = p.lead(now, r.Record.Kind, &a.cost) / float64(floods)
 	}
 	if floods < 2 || !p.IsFlood(r.Backlog) {
 		return price, 0
+	}
+	lead := 0.0
+	if r.Record.DeclaredSeconds <= 0 && p.accounts.measured { // a consumer that is never busy shows no costs
+		lead = p.lead(now, r.Record.Kind, &a.cost) / float64(floods)
 	}
 	return price, max(-2*swing*price, min(lead-a.lead*price, swing*price))
 }
